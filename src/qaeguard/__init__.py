@@ -1,0 +1,1 @@
+"""An intrusion detector for IoT traffic, on an exactly simulated quantum model."""
