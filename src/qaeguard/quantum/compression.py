@@ -1,0 +1,153 @@
+"""What an encoder does to amplitudes: latent probabilities, the SWAP test, and their gradients.
+
+Both are quadratic forms in the amplitudes, so the circuit is simulated once for all rows: without
+noise as its matrix U, and with noise as the observables pulled back through it.
+"""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+
+from qaeguard.quantum import library
+from qaeguard.quantum.circuit import IDEAL, Circuit, Gate, Noise
+from qaeguard.quantum.embedding import PureEmbedding, embedding
+from qaeguard.quantum.engine import evolution
+from qaeguard.quantum.pauli import from_pauli, to_pauli
+from qaeguard.quantum.program import check_size
+
+# Takes the gradient by the outcomes; gives those by the angles and by the amplitudes.
+Pullback = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+
+def best_swap_loss(density: np.ndarray, n_latent: int) -> float:
+    """Return the lowest mean P(1) that any encoder reaches on the mean state `density`."""
+    return max(0.0, float(1 - np.linalg.eigvalsh(density)[-(2**n_latent) :].sum()) / 2)
+
+
+class IdealCompression:
+    """An encoder without noise. Its outcomes are the 2^n_latent probabilities, then P(1)."""
+
+    def __init__(self, circuit: Circuit, n_latent: int) -> None:
+        self.size, self.n_outcomes = 2**circuit.n_qubits, 2**n_latent + 1
+        self._columns = PureEmbedding(circuit, tuple(range(self.size)))
+        index = np.arange(self.size)
+        marginal = index % 2**n_latent == np.arange(2**n_latent)[:, None]
+        readout = np.vstack([marginal, (index >= 2**n_latent) / 2])
+        self._readout = readout if self._columns.real else np.hstack([readout, readout])
+
+    def _rows(self, angles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return Uᵀ, and U with its imaginary part, if any, stacked below."""
+        images = self._columns.states(angles, np.eye(self.size, dtype=angles.dtype))
+        return images, images.T if self._columns.real else np.vstack([images.T.real, images.T.imag])
+
+    def squares(self, angles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return (P, R) such that the outcomes of amplitudes x are R (P x)²."""
+        return self._rows(angles)[1], self._readout
+
+    def outcomes(self, angles: np.ndarray, amplitudes: np.ndarray) -> tuple[np.ndarray, Pullback]:
+        """Return the outcomes (rows, n_outcomes) for one row of angles, and their pullback."""
+        images, rows = self._rows(angles)
+        readout = self._readout.astype(angles.dtype)
+        encoded = rows @ amplitudes.T
+
+        def pullback(d_outcomes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            d_encoded = 2 * readout.T @ d_outcomes.T
+            d_encoded *= encoded
+            d_rows = d_encoded @ amplitudes
+            if not self._columns.real:
+                d_rows = d_rows[: self.size] + 1j * d_rows[self.size :]
+            d_angles = self._columns.gradient(angles, images, d_rows.T)
+            return d_angles.sum(axis=0, keepdims=True), (rows.T @ d_encoded).T
+
+        return (readout @ np.square(encoded)).T, pullback
+
+
+def _transfer(circuit: Circuit, noise: Noise) -> np.ndarray:
+    """Return the matrix of a noisy circuit without angles, on Pauli coordinates."""
+    size = 4**circuit.n_qubits
+    return evolution(circuit, noise, tuple(range(size))).forward(np.empty((1, 0)), np.eye(size)).T
+
+
+def _swap_observable(n_trash: int, noise: Noise) -> np.ndarray:
+    """Return the observable on the trash whose expectation is the noisy SWAP test's P(1).
+
+    The controlled swaps share only the auxiliary qubit, so they are contracted one at a time.
+    """
+    zero, one = to_pauli(np.array([np.diag([1.0, 0.0]), np.diag([0.0, 1.0])]))
+    hadamard = _transfer(Circuit(1, (Gate("h", (0,)),)), noise)
+    # From the bits (x₂ x₁ x₀ z₂ z₁ z₀), out and in, to one axis a qubit.
+    order = [side + qubit + half for side in (0, 6) for qubit in range(3) for half in (0, 3)]
+    swap = _transfer(library.controlled_swap(), noise).reshape((2,) * 12).transpose(order)
+    trace = zero + one
+    step = np.einsum("abcdef,a,b,d->ecf", swap.reshape((4,) * 6), trace, trace, zero)
+    step = np.einsum("eij,ecf->ijcf", from_pauli(np.eye(4)), step)
+    chain = (hadamard @ zero).reshape(1, 1, 4)
+    for _ in range(n_trash):
+        chain = np.einsum("ijcf,klf->ikjlc", step, chain).reshape(2 * len(chain), -1, 4)
+    return chain @ (one @ hadamard)
+
+
+class NoisyCompression:
+    """An encoder under depolarizing noise; the methods are `IdealCompression`'s."""
+
+    def __init__(self, circuit: Circuit, n_latent: int, noise: Noise) -> None:
+        self.size, self.n_outcomes = 2**circuit.n_qubits, 2**n_latent + 1
+        n_trash = circuit.n_qubits - n_latent
+        projectors = [np.diag(np.tile(row, 2**n_trash)) for row in np.eye(2**n_latent)]
+        swap = np.kron(_swap_observable(n_trash, noise), np.eye(2**n_latent))
+        coordinates = to_pauli(np.array([*projectors, swap]))
+        live = np.flatnonzero(np.abs(coordinates).max(axis=0) > 1e-14)
+        self._measured = coordinates[:, live]
+        self._evolution = evolution(circuit.inverse(), noise, tuple(live.tolist()))
+        self._loader = (
+            embedding(library.loading(circuit.n_qubits), noise) if noise.loading else None
+        )
+
+    def _observables(self, angles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the pulled-back observables as coordinates, and as real matrices."""
+        pulled = self._evolution.forward(angles, self._measured)
+        coordinates = np.zeros((self.n_outcomes, self.size**2), angles.dtype)
+        coordinates[:, self._evolution.outputs] = pulled
+        return pulled, from_pauli(coordinates, real=True)
+
+    def squares(self, angles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        values, vectors = np.linalg.eigh(self._observables(angles)[1])
+        readout = np.eye(self.n_outcomes)[:, :, None] * values
+        return vectors.transpose(0, 2, 1).reshape(-1, self.size), readout.reshape(len(values), -1)
+
+    def outcomes(self, angles: np.ndarray, amplitudes: np.ndarray) -> tuple[np.ndarray, Pullback]:
+        pulled, matrices = self._observables(angles)
+
+        def by_angles(d_matrices: np.ndarray) -> np.ndarray:
+            d_pulled = to_pauli(d_matrices)[:, self._evolution.outputs]
+            return self._evolution.backward(angles, pulled, d_pulled).sum(axis=0, keepdims=True)
+
+        if loader := self._loader:
+            loaded = loader.states(library.loading_angles(amplitudes).astype(angles.dtype))
+            # No gradient passes through noisy loading, so the classical encoding stays put.
+            return loaded @ loader.from_matrix(matrices).T, lambda d_outcomes: (
+                by_angles(loader.to_matrix(d_outcomes.T @ loaded)),
+                np.zeros_like(amplitudes),
+            )
+        columns = amplitudes.T
+        images = (matrices.reshape(-1, self.size) @ columns).reshape(len(matrices), self.size, -1)
+
+        def pullback(d_outcomes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            weighted = (d_outcomes.T[:, None, :] * columns).reshape(-1, len(amplitudes))
+            d_angles = by_angles((weighted @ amplitudes).reshape(matrices.shape))
+            return d_angles, 2 * np.einsum("kir,kr->ir", images, d_outcomes.T).T
+
+        return np.einsum("kir,ir->kr", images, columns).T, pullback
+
+
+Compression = IdealCompression | NoisyCompression
+
+
+@lru_cache(maxsize=16)
+def compression(circuit: Circuit, n_latent: int, noise: Noise = IDEAL) -> Compression:
+    """Return the simulation of an encoder whose lowest `n_latent` qubits are kept."""
+    check_size(circuit, noise)
+    if noise:
+        return NoisyCompression(circuit, n_latent, noise)
+    return IdealCompression(circuit, n_latent)

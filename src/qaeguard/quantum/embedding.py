@@ -1,0 +1,162 @@
+"""The states that a feature map prepares, their fidelities, and observables on them.
+
+The kernel needs N states and no pair of circuits: K = |S S†|² without noise, and tr(ρᵢ ρⱼ) with
+it, since depolarizing noise is self-adjoint and commutes with the gate that it follows.
+"""
+
+from functools import lru_cache
+
+import numpy as np
+
+from qaeguard.quantum.circuit import IDEAL, Circuit, Noise
+from qaeguard.quantum.engine import dot4, evolution, new_tile, to_lanes
+from qaeguard.quantum.jit import kernel, spread
+from qaeguard.quantum.pauli import from_pauli, to_pauli
+from qaeguard.quantum.program import check_size
+from qaeguard.quantum.simd import LANES, load, store
+
+
+@kernel
+def _fidelities(
+    probes: np.ndarray,
+    lanes: np.ndarray,
+    tile: np.ndarray,
+    start: int,
+    stop: int,
+    symmetric: bool,
+    out: np.ndarray,
+) -> None:
+    """Fill columns of |⟨a|b⟩|²; rows 2i and 2i + 1 of `probes` give its two parts for aᵢ."""
+    for column in range(start, stop, LANES):
+        for k in range(len(tile)):
+            store(tile, k, 0, load(lanes, k, column))
+        for row in range(column if symmetric else 0, len(out), 2):
+            a, b, c, d = dot4(probes, 2 * row, tile, 0, len(tile))
+            store(out, row, column, a * a + b * b)
+            store(out, row + 1, column, c * c + d * d)
+        if symmetric:
+            for block in range(column + LANES, len(out), LANES):
+                for i in range(np.uint64(column), np.uint64(column + LANES)):
+                    for j in range(np.uint64(block), np.uint64(block + LANES)):
+                        out[i, j] = out[j, i]
+
+
+class PureEmbedding:
+    """Ideal states as rows of amplitudes, real if the circuit is; observables as matrices."""
+
+    def __init__(self, circuit: Circuit, inputs: tuple[int, ...] = (0,)) -> None:
+        self.size = 2**circuit.n_qubits
+        self.evolution = evolution(circuit, IDEAL, inputs)
+        self.initial = np.ones((1, 1))
+        self.real = bool(self.evolution.outputs[-1] < self.size)
+
+    def _split(self, states: np.ndarray) -> np.ndarray:
+        parts = states if self.real else np.hstack([states.real, states.imag])
+        outputs = self.evolution.outputs
+        return parts if len(outputs) == parts.shape[1] else parts[:, outputs]
+
+    def states(self, angles: np.ndarray, initial: np.ndarray | None = None) -> np.ndarray:
+        """Return the states (rows, 2ⁿ) for angles (rows, n_angles)."""
+        live = self.evolution.forward(angles, self.initial if initial is None else initial)
+        parts, width = live, self.size * (1 if self.real else 2)
+        if live.shape[1] < width:
+            parts = np.zeros((len(live), width), live.dtype)
+            parts[:, self.evolution.outputs] = live
+        return parts if self.real else parts[:, : self.size] + 1j * parts[:, self.size :]
+
+    def gradient(self, angles: np.ndarray, states: np.ndarray, d_states: np.ndarray) -> np.ndarray:
+        """Carry a gradient by the states on to each row's angles."""
+        return self.evolution.backward(angles, self._split(states), self._split(d_states))
+
+    def gram(self, a: np.ndarray, b: np.ndarray | None = None) -> np.ndarray:
+        """Return the fidelities (len(a), len(b)) between states; `b` defaults to `a`."""
+        others = a if b is None else b
+        if self.real:
+            overlaps = a @ others.T
+            return np.square(overlaps, out=overlaps)
+        lanes = to_lanes(np.hstack([others.real, others.imag]), len(others), np.float64)
+        out = np.empty((-(-len(a) // LANES) * LANES, lanes.shape[1]))
+        probes = np.zeros((len(out), 4, self.size))
+        for place, part in enumerate([a.real, a.imag, -a.imag, a.real]):
+            probes[: len(a), place] = part
+
+        def fill(start: int, stop: int) -> None:
+            tile = new_tile(len(lanes), np.float64)
+            _fidelities(probes.reshape(2 * len(out), -1), lanes, tile, start, stop, b is None, out)
+
+        spread(fill, lanes.shape[1], grain=8 * LANES)
+        return out[: len(a), : len(others)]
+
+    def mixture(self, states: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Return the observable Σ weightᵢ |ψᵢ⟩⟨ψᵢ|."""
+        return (states.T * weights) @ states.conj()
+
+    def expectation(self, states: np.ndarray, observable: np.ndarray) -> np.ndarray:
+        """Return ⟨ψ|W|ψ⟩ (rows,)."""
+        return np.einsum("kr,kr->r", states.T.conj(), observable @ states.T).real
+
+    def d_expectation(self, states: np.ndarray, observable: np.ndarray) -> np.ndarray:
+        """Return the gradient of each row's expectation by its state."""
+        return (2 * observable @ states.T).T
+
+    def probabilities(self, states: np.ndarray, basis: np.ndarray) -> np.ndarray:
+        """Return the probabilities (rows, 2ⁿ) of measuring each column of `basis`."""
+        return np.abs(states @ basis.conj()) ** 2
+
+    def to_matrix(self, observable: np.ndarray) -> np.ndarray:
+        """Return an observable as a Hermitian matrix."""
+        return observable
+
+    def from_matrix(self, matrix: np.ndarray) -> np.ndarray:
+        """Return the observable of a Hermitian matrix."""
+        return matrix.real if self.real else matrix
+
+
+class MixedEmbedding:
+    """Noisy states and observables as Pauli coordinates; the methods are `PureEmbedding`'s."""
+
+    def __init__(self, circuit: Circuit, noise: Noise) -> None:
+        self.size = 2**circuit.n_qubits
+        self.evolution = evolution(circuit, noise, tuple(range(self.size)))
+        self.initial = np.full((1, self.size), self.size**-0.5)  # |0⟩⟨0| is the mean of all Zᶻ.
+        x, z = np.divmod(self.evolution.outputs, self.size)
+        self.real = not (np.bitwise_count(x & z) % 2).any()
+
+    def states(self, angles: np.ndarray) -> np.ndarray:
+        return self.evolution.forward(angles, self.initial)
+
+    def gradient(self, angles: np.ndarray, states: np.ndarray, d_states: np.ndarray) -> np.ndarray:
+        return self.evolution.backward(angles, states, d_states)
+
+    def gram(self, a: np.ndarray, b: np.ndarray | None = None) -> np.ndarray:
+        return a @ (a if b is None else b).T
+
+    def mixture(self, states: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return weights @ states
+
+    def expectation(self, states: np.ndarray, observable: np.ndarray) -> np.ndarray:
+        return states @ observable
+
+    def d_expectation(self, states: np.ndarray, observable: np.ndarray) -> np.ndarray:
+        return np.broadcast_to(observable[:, None], states.T.shape).T
+
+    def probabilities(self, states: np.ndarray, basis: np.ndarray) -> np.ndarray:
+        return states @ self.from_matrix(np.einsum("ik,jk->kij", basis, basis.conj())).T
+
+    def to_matrix(self, observable: np.ndarray) -> np.ndarray:
+        coordinates = np.zeros((*observable.shape[:-1], self.size**2), observable.dtype)
+        coordinates[..., self.evolution.outputs] = observable
+        return from_pauli(coordinates, real=self.real)
+
+    def from_matrix(self, matrix: np.ndarray) -> np.ndarray:
+        return to_pauli(matrix)[..., self.evolution.outputs]
+
+
+Embedding = PureEmbedding | MixedEmbedding
+
+
+@lru_cache(maxsize=64)
+def embedding(circuit: Circuit, noise: Noise = IDEAL) -> Embedding:
+    """Return the simulation of a circuit that starts from all zeros."""
+    check_size(circuit, noise)
+    return MixedEmbedding(circuit, noise) if noise else PureEmbedding(circuit)

@@ -1,0 +1,160 @@
+"""A Numba value that holds one number for each of LANES samples, in vector registers.
+
+Kernels do arithmetic on it as on a float. LLVM maps it to whatever vectors the machine has, and
+every lane runs the same instructions, so a sample's result never depends on its neighbours.
+"""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+LANES = 32
+_FUSED = ("contract",)
+
+
+class Lanes(types.Type):
+    """The Numba type of LANES floats."""
+
+    def __init__(self, dtype: types.Float) -> None:
+        self.dtype = dtype
+        super().__init__(f"Lanes({dtype})")
+
+
+def _vector(dtype: types.Float) -> ir.VectorType:
+    return ir.VectorType(ir.FloatType() if dtype.bitwidth == 32 else ir.DoubleType(), LANES)
+
+
+@register_model(Lanes)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        super().__init__(manager, lanes, _vector(lanes.dtype))
+
+
+def _constant(vector: ir.VectorType, value: float) -> ir.Constant:
+    return ir.Constant(vector, [value] * LANES)
+
+
+def _broadcast(builder: ir.IRBuilder, scalar: ir.Value) -> ir.Value:
+    empty = ir.Constant(ir.VectorType(scalar.type, LANES), ir.Undefined)
+    first = builder.insert_element(empty, scalar, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, empty, _constant(ir.VectorType(ir.IntType(32), LANES), 0))
+
+
+def _llvm(builder: ir.IRBuilder, name: str, *values: ir.Value) -> ir.Value:
+    vector = values[0].type
+    signature = ir.FunctionType(vector, [vector] * len(values))
+    full_name = f"llvm.{name}.v{LANES}{vector.element.intrinsic_name}"
+    return builder.call(
+        cgutils.get_or_insert_function(builder.module, signature, full_name), values
+    )
+
+
+def _lanewise(emit: Callable[..., ir.Value], *operands: types.Type) -> Any:
+    """Type an operation on Lanes, whose other operands may be scalars."""
+    lanes = next(operand for operand in operands if isinstance(operand, Lanes))
+
+    def generate(context: Any, builder: ir.IRBuilder, _: Any, values: Sequence[Any]) -> ir.Value:
+        return emit(
+            builder,
+            *(
+                value
+                if isinstance(kind, Lanes)
+                else _broadcast(builder, context.cast(builder, value, kind, lanes.dtype))
+                for value, kind in zip(values, operands, strict=True)
+            ),
+        )
+
+    return lanes(*operands), generate
+
+
+def _unary(emit: Callable[..., ir.Value]) -> Any:
+    return intrinsic(lambda _, a: _lanewise(emit, a))
+
+
+def _binary(emit: Callable[..., ir.Value]) -> Any:
+    return intrinsic(lambda _, a, b: _lanewise(emit, a, b))
+
+
+def _overload(operations: Sequence[Any], instruction: str) -> None:
+    apply = _binary(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=_FUSED))
+    for operation in operations:
+        overload(operation, jit_options={"forceinline": True})(
+            lambda a, b: (
+                (lambda a, b: apply(a, b)) if Lanes in (type(a), type(b)) else None
+            )
+        )
+
+
+_overload([operator.add, operator.iadd], "fadd")
+_overload([operator.sub], "fsub")
+_overload([operator.mul, operator.imul], "fmul")
+_overload([operator.truediv], "fdiv")
+
+
+def _address(context: Any, builder: ir.IRBuilder, signature: Any, values: Sequence[Any]) -> Any:
+    """Point at array[row, column], for the arguments (array, row, column, ...)."""
+    array = context.make_array(signature.args[0])(context, builder, values[0])
+    place = [context.cast(builder, values[k], signature.args[k], types.intp) for k in (1, 2)]
+    pointer = cgutils.get_item_pointer(context, builder, signature.args[0], array, place)
+    return builder.bitcast(pointer, _vector(signature.args[0].dtype).as_pointer())
+
+
+@intrinsic
+def load(_: Any, array: types.Array, row: types.Integer, column: types.Integer) -> Any:
+    """Return array[row, column : column + LANES] of a C-ordered matrix."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        return builder.load(_address(context, builder, signature, values), align=4)
+
+    return Lanes(array.dtype)(array, row, column), generate
+
+
+@intrinsic
+def store(_: Any, array: types.Array, row: types.Integer, column: types.Integer, a: Lanes) -> Any:
+    """Set array[row, column : column + LANES] of a C-ordered matrix."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
+        builder.store(values[3], _address(context, builder, signature, values), align=4)
+
+    return types.none(array, row, column, Lanes(array.dtype)), generate
+
+
+@intrinsic
+def full(_: Any, like: types.Array, value: types.Number) -> Any:
+    """Return `value` in every lane, in the precision of the array `like`."""
+
+    def generate(context: Any, builder: ir.IRBuilder, _: Any, values: Any) -> ir.Value:
+        return _broadcast(builder, context.cast(builder, values[1], value, like.dtype))
+
+    return Lanes(like.dtype)(like, value), generate
+
+
+def _series(builder: ir.IRBuilder, x: ir.Value, coefficients: Sequence[float]) -> ir.Value:
+    total = _constant(x.type, coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        total = _llvm(builder, "fmuladd", total, x, _constant(x.type, coefficient))
+    return total
+
+
+def _wave(builder: ir.IRBuilder, x: ir.Value, *, odd: bool) -> ir.Value:
+    """Emit sin or cos: x = kπ + r, Taylor's series of r to the type's precision, times (−1)ᵏ."""
+    vector = x.type
+    k = _llvm(builder, "rint", builder.fmul(x, _constant(vector, 1 / math.pi)))
+    for piece in (3.140625, math.pi - 3.140625, math.sin(math.pi)):  # π, in exact pieces
+        x = _llvm(builder, "fmuladd", k, _constant(vector, -piece), x)
+    terms = 7 if vector.element == ir.FloatType() else 11
+    taylor = [(-1) ** power / math.factorial(2 * power + odd) for power in range(terms)]
+    value = _series(builder, builder.fmul(x, x), taylor)
+    half = builder.fmul(k, _constant(vector, 0.5))
+    sign = _series(builder, builder.fsub(half, _llvm(builder, "floor", half)), [1.0, -4.0])
+    return builder.fmul(value, builder.fmul(sign, x) if odd else sign)
+
+
+sin = _unary(lambda builder, x: _wave(builder, x, odd=True))
+cos = _unary(lambda builder, x: _wave(builder, x, odd=False))
