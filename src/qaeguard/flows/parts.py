@@ -1,0 +1,121 @@
+"""A piece of the input, and its conversion from cells to flows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from qaeguard.flows.labels import NEITHER, parse_labels
+from qaeguard.flows.layouts import NUMBER, TABLE
+from qaeguard.flows.plan import Plan
+from qaeguard.flows.records import Flows, ReadOptions, Tally, rejection
+from qaeguard.flows.values import to_category, to_number, to_text, to_time
+
+# A parser's result: `line` and a column `str(position)` for each column that the plan uses, and
+# the tally of the records that it dropped.
+Cells = tuple[pl.DataFrame, Tally]
+
+
+@dataclass(frozen=True)
+class Part:
+    """Whole records of one file, not yet parsed. It can be pickled and sent to a worker.
+
+    Attributes:
+        file: The name that messages and `Flows.identity` give.
+        plan: What each column is.
+        options: How to read labels.
+        load: Parses the records; None for a part without any.
+        size: The bytes of the source, compressed if it is, that this part accounts for.
+        tally: What was counted while the part was cut.
+    """
+
+    file: str
+    plan: Plan
+    options: ReadOptions
+    load: Callable[[], Cells] | None = None
+    size: int = 0
+    tally: Tally = Tally()
+
+    def parse(self) -> Flows:
+        """Parse the records. Damaged rows are left out, and counted in the result's tally."""
+        plan = self.plan
+        cells, tally = self.load() if self.load else (_no_cells(plan), Tally())
+        seen = cells.height
+        cells = _only_flows(cells, plan)
+        tally = self.tally + tally + Tally(read=seen - cells.height, skipped=seen - cells.height)
+        features, faults = _features(cells, plan)
+        identity = _identity(self.file, cells, features, plan)
+        labels, families = self._labels(cells)
+        flows = Flows(features, labels, families, identity, plan.sensor, plan.left_out)
+        if faults is not None:
+            damaged = faults.is_not_null()
+            tally += rejection(self.file, cells["line"].filter(damaged), faults.drop_nulls())
+            tally = replace(tally, damage=tuple(sorted(tally.damage, key=lambda d: d.line)))
+            flows = flows.take(~damaged.to_numpy())
+        sound = len(flows)
+        if flows.labels is not None and (flows.labels == NEITHER).any():
+            flows = flows.take(flows.labels != NEITHER)
+        return replace(flows, tally=tally + Tally(read=sound, unlabelled=sound - len(flows)))
+
+    def _labels(self, cells: pl.DataFrame) -> tuple[np.ndarray | None, pl.Series | None]:
+        if self.options.labelled and self.options.file_label is not None:
+            labels = np.full(cells.height, self.options.file_label, dtype=np.int8)
+            return labels, pl.Series("family", dtype=pl.String).extend_constant(None, cells.height)
+        if self.plan.label is None:
+            return None, None
+        families = None if self.plan.family is None else cells[str(self.plan.family)]
+        return parse_labels(cells[str(self.plan.label)], families, self.options.benign)
+
+
+def _no_cells(plan: Plan) -> pl.DataFrame:
+    return pl.DataFrame(schema={"line": pl.Int64} | {str(c): pl.String for c in plan.used})
+
+
+def _only_flows(cells: pl.DataFrame, plan: Plan) -> pl.DataFrame:
+    """Drop the records that a sensor writes among its flows."""
+    if plan.sensor == "argus" and "proto" in plan.identity:
+        return cells.filter(to_text(cells[str(plan.identity["proto"])]).ne_missing("man"))
+    if plan.event is not None:
+        events = cells[str(plan.event)]
+        if plan.sensor == "suricata":
+            return cells.filter(events == "flow")
+        if events.has_nulls():
+            return cells.filter(events.is_not_null())
+    return cells
+
+
+def _features(cells: pl.DataFrame, plan: Plan) -> tuple[pl.DataFrame, pl.Series | None]:
+    """Convert the features, and say for each row what is wrong with it, if any row is wrong."""
+    columns, faults = {}, None
+    for name, (column, kind) in plan.features.items():
+        values = cells[str(column)]
+        if plan.sensor == "suricata" and name == "duration":
+            columns[name] = (to_time(values) - to_time(cells[str(plan.identity["time"])])).round(6)
+        elif kind == NUMBER:
+            columns[name], wrong = to_number(values, plan.header.commas)
+            if wrong is not None:
+                shown = values.cast(pl.String).set(~wrong, None).str.head(40)
+                shown = shown.str.replace_all(r"\p{C}", "\ufffd")
+                fault = f"{name!r} should be a plain number, but is '" + shown + "'"
+                faults = fault if faults is None else faults.fill_null(fault)
+        else:
+            lower = name == "proto" and plan.sensor != TABLE.sensor
+            columns[name] = to_category(values, lower=lower, escaped=plan.header.syntax == "zeek")
+    return pl.DataFrame(columns), faults
+
+
+def _identity(file: str, cells: pl.DataFrame, features: pl.DataFrame, plan: Plan) -> pl.DataFrame:
+    columns = {"file": pl.Series([file]).new_from_index(0, cells.height), "line": cells["line"]}
+    for name, column in plan.identity.items():
+        values = features[name] if name in features.columns else cells[str(column)]
+        if plan.sensor == TABLE.sensor:
+            columns[name] = to_text(values)
+        elif name == "time":
+            day_first = plan.sensor == "cicflowmeter"
+            columns[name] = to_time(values, plan.header.commas, day_first=day_first)
+        elif name.endswith("_port"):
+            columns[name] = to_number(values, plan.header.commas)[0].cast(pl.Int32, strict=False)
+        else:
+            columns[name] = to_text(values)
+    return pl.DataFrame(columns)

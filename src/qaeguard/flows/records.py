@@ -1,0 +1,166 @@
+"""What reading takes and gives: options, flows, and the count of every row."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import polars as pl
+
+from qaeguard.errors import InputError
+
+# Damaged rows are all counted; this many are also described.
+MAX_DAMAGE = 100
+
+
+class NotFlowsError(InputError):
+    """A file holds something other than flows. Among other files, it is passed over."""
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """How to read flows.
+
+    Attributes:
+        label: The label column, if it has no usual name.
+        benign: The label that means benign, if it is no usual word.
+        file_label: 0 or 1 gives every row that label, whatever the file says.
+        labelled: Parse labels, and leave out rows of neither class. If false, keep every row.
+        expect: A model's sensor (None accepts any) and its features, each "number" or "category".
+    """
+
+    label: str | None = None
+    benign: str | None = None
+    file_label: int | None = None
+    labelled: bool = True
+    expect: tuple[str | None, Mapping[str, str]] | None = None
+
+
+@dataclass(frozen=True)
+class Damage:
+    """A row that could not be read. Lines count from 1."""
+
+    file: str
+    line: int
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.file}, line {self.line}: {self.reason}"
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Where the rows went: read = kept + rejected + skipped + unlabelled. Tallies add.
+
+    Attributes:
+        read: Every record seen. Headers and blank lines are not records.
+        rejected: Damaged rows.
+        skipped: Records that are not flows, such as Suricata's other events.
+        unlabelled: Rows left out because their label means neither class.
+        damage: The first `MAX_DAMAGE` of the rejected rows.
+        notes: One sentence for each file that was passed over.
+    """
+
+    read: int = 0
+    rejected: int = 0
+    skipped: int = 0
+    unlabelled: int = 0
+    damage: tuple[Damage, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def kept(self) -> int:
+        """The rows that became flows."""
+        return self.read - self.rejected - self.skipped - self.unlabelled
+
+    def __add__(self, other: Tally) -> Tally:
+        damage = self.damage + other.damage
+        return Tally(
+            self.read + other.read,
+            self.rejected + other.rejected,
+            self.skipped + other.skipped,
+            self.unlabelled + other.unlabelled,
+            damage[:MAX_DAMAGE],
+            self.notes + other.notes,
+        )
+
+
+def rejection(file: str, lines: Sequence[int] | pl.Series, reasons: Iterable[str]) -> Tally:
+    """Count `lines` as read and rejected; `reasons` is consumed only for those described."""
+    described = zip(lines[:MAX_DAMAGE], reasons, strict=False)
+    damage = tuple(Damage(file, line, reason) for line, reason in described)
+    return Tally(read=len(lines), rejected=len(lines), damage=damage)
+
+
+@dataclass(frozen=True, eq=False)
+class Flows:
+    """Flows, one a row, in input order.
+
+    Attributes:
+        features: Float64 and String columns; a missing or infinite value is null.
+        labels: int8, shape (n,): 1 is an attack and 0 is benign. None without labels.
+        families: Each attack's family where its label names one, else null. None without labels.
+        identity: `file` and `line`, then the columns that identify a flow.
+        sensor: zeek, kdd, argus, suricata, cicflowmeter, nfstream or table.
+        left_out: For each column that is no feature, why.
+        tally: The count of rows read, including those that are not here.
+    """
+
+    features: pl.DataFrame
+    labels: np.ndarray | None
+    families: pl.Series | None
+    identity: pl.DataFrame
+    sensor: str
+    left_out: dict[str, str] = field(default_factory=dict)
+    tally: Tally = Tally()
+
+    def __len__(self) -> int:
+        return self.identity.height
+
+    def take(self, indices: Sequence[int] | np.ndarray) -> Flows:
+        """Select rows by position or by a boolean mask. The tally stays that of the reading."""
+        rows = np.asarray(indices)
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows.astype(np.int64)
+        return replace(
+            self,
+            features=self.features[rows],
+            labels=None if self.labels is None else self.labels[rows],
+            families=None if self.families is None else self.families.gather(rows),
+            identity=self.identity[rows],
+        )
+
+    @staticmethod
+    def concat(parts: Iterable[Flows]) -> Flows:
+        """Join one or more sets of flows of one sensor, in order, and add their tallies."""
+        every = list(parts)
+        filled = [part for part in every if len(part)] or every[:1]
+        first = filled[0]
+        for part in filled[1:]:
+            _check_alike(first, part)
+        labels = [part.labels for part in filled if part.labels is not None]
+        families = [part.families for part in filled if part.families is not None]
+        return Flows(
+            pl.concat([part.features.select(first.features.columns) for part in filled]),
+            np.concatenate(labels) if labels else None,
+            pl.concat(families) if families else None,
+            pl.concat([part.identity for part in filled], how="diagonal_relaxed"),
+            first.sensor,
+            {name: why for part in filled[::-1] for name, why in part.left_out.items()},
+            sum((part.tally for part in every), Tally()),
+        )
+
+
+concat = Flows.concat
+
+
+def _check_alike(first: Flows, other: Flows) -> None:
+    one, two = first.identity["file"][0], other.identity["file"][0]
+    if first.sensor != other.sensor:
+        raise InputError(f"{one} holds {first.sensor} flows, but {two} holds {other.sensor} flows")
+    if differing := set(first.features.schema.items()) ^ set(other.features.schema.items()):
+        names = ", ".join(sorted({repr(name) for name, _ in differing}))
+        raise InputError(f"{one} and {two} differ in the columns {names}")
+    if (first.labels is None) != (other.labels is None):
+        has, lacks = (two, one) if first.labels is None else (one, two)
+        raise InputError(f"{has} has labels, but {lacks} has none")
