@@ -1,0 +1,1 @@
+"""Qiskit at the edge: translation both ways, and sampling on Aer and on IBM's devices."""
