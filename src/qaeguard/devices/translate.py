@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from math import isfinite, prod
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -16,7 +17,7 @@ from qaeguard.quantum.gates import GATES
 if TYPE_CHECKING:
     from qiskit.circuit import Parameter, QuantumCircuit
 
-MAX_DEGREE = 12  # An angle whose derivatives have not ended by then is taken for no polynomial.
+MAX_DEGREE = 12
 _WITHOUT_EFFECT = {"barrier", "delay", "id", "global_phase"}
 
 
@@ -87,8 +88,9 @@ def from_qiskit(
             gates.append(Gate(name, qubits))
             continue
         try:
+            _check_polynomial(angle)
             polynomial = tuple(_taylor(angle, place))
-        except (ArithmeticError, RuntimeError, TypeError):
+        except (ArithmeticError, RuntimeError, SyntaxError, TypeError):
             raise InputError(
                 f"gate {name!r} has the angle {angle}; an angle must be a real polynomial in the "
                 f"parameters, of degree {MAX_DEGREE} at most"
@@ -147,13 +149,30 @@ def _flatten(
             )
 
 
+def _check_polynomial(angle: Any) -> None:
+    """Raise for a function, root or quotient of parameters, whose derivatives never end."""
+    from qiskit.circuit import Parameter
+
+    if not (free := getattr(angle, "parameters", ())):
+        return
+    plain = angle.subs({parameter: Parameter(f"_{parameter.uuid.hex}") for parameter in free})
+    for node in ast.walk(ast.parse(str(plain))):
+        match node:
+            case ast.BinOp(op=ast.Pow(), right=ast.Constant(int(n) | float(n))) if n % 1 == 0:
+                pass
+            case ast.BinOp(op=ast.Div(), right=ast.Constant() | ast.UnaryOp(operand=ast.Constant())):
+                pass
+            case ast.Call() | ast.BinOp(op=ast.Pow() | ast.Div()):
+                raise ArithmeticError
+
+
 def _taylor(
     angle: Any, place: Mapping[Parameter, int], factors: tuple[int, ...] = (), scale: float = 1.0
 ) -> Iterator[tuple[tuple[int, ...], float]]:
     """Yield the monomials of an angle with their coefficients, from its derivatives at zero."""
     free = sorted(getattr(angle, "parameters", ()), key=place.__getitem__)
     value = float(angle.bind_all(dict.fromkeys(free, 0.0)) if free else angle)
-    if len(factors) > MAX_DEGREE + 1 or not isfinite(value):
+    if len(factors) > MAX_DEGREE or not isfinite(value):
         raise ArithmeticError
     if value:
         yield factors, value * scale
