@@ -17,7 +17,7 @@ from qaeguard.flows.layouts import NFSTREAM
 from qaeguard.flows.parts import Cells, Part
 from qaeguard.flows.plan import Plan, make_plan
 from qaeguard.flows.records import ReadOptions, Tally
-from qaeguard.flows.sniff import examine
+from qaeguard.flows.sample import examine
 from qaeguard.flows.sources import Source
 
 PARQUET_MAGIC = b"PAR1"

@@ -76,6 +76,21 @@ def parse_json(
     return pl.concat(frames).sort("line"), tally
 
 
+def parse_json_table(
+    file: str, data: bytes, first: int, lines: int, header: Header, *columns: Any
+) -> Cells:
+    """Parse as `parse_json` does, and note the keys that came too late to become columns."""
+    cells, tally = parse_json(file, data, first, lines, header, *columns)
+    try:
+        keys = pl.scan_ndjson(data, infer_schema_length=None).collect_schema().names()
+    except (pl.exceptions.PolarsError, OSError):
+        keys = [name for line in data.split(b"\n") for name in flat_object(line) or ()]
+    known = {name.split(NESTED)[0] for name in header.names}
+    late = sorted({name.split(NESTED)[0] for name in keys} - known)[:10]
+    notes = (f"Skipped: the key {name!r} is not in the first rows of {file}" for name in late)
+    return cells, tally + Tally(notes=tuple(notes))
+
+
 def _parse_sound(
     data: bytes, header: Header, used: Sequence[int], numeric: Collection[int]
 ) -> pl.DataFrame | None:

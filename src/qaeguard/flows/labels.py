@@ -22,15 +22,18 @@ LABEL_NAMES = (
 )
 _BENIGN = re.compile(
     r"0|false|f|no|n|good|ok|clean|legit(imate)?|negative|(not?|non)[-_ ]?(attack|malicious)"
-    r"|(benign|normal)([-_ ]?traffic)?|flow=(from|to)-normal.*"
+    r"|(benign|normal)(traffic|[-_ ].*)?|flow=(from|to)-normal.*"
 )
-_NEITHER = re.compile(r"unknown|unlabell?ed|undefined|background|flow=.*background.*")
+_NEITHER = re.compile(
+    r"unknown|unlabell?ed|undefined|background|flow=.*background.*"
+    r"|ben|beni|benig|nor|norm|norma"  # What a cut file leaves of a benign label.
+)
 _UNNAMED_ATTACK = re.compile(r"[-\d.]+|true|t|yes|y|bad|positive|attack|malicious|anomal(y|ous)")
 
 
 def _plain(label: str) -> str:
     """Drop case, KDD99's final dot and a whole number's decimals."""
-    return re.sub(r"(?<=\d)[.,]0+$|\.$", "", label.strip().lower())
+    return re.sub(r"(?<=\d)[.,]0+$|\.$", "", label.strip().strip("\0").lower())
 
 
 @lru_cache(maxsize=4096)
@@ -69,8 +72,14 @@ def is_label_name(name: str) -> bool:
     """Say whether a column's name is that of a label, or of a verdict on the flow."""
     words = set(key(name).split("_"))
     return key(name) in (*LABEL_NAMES, "subcategory", "difficulty", "difficulty_level") or bool(
-        words & {"label", "labels", "attack", "malicious", "verdict"}
+        words & {"label", "labels", "attack", "malicious", "verdict", "attempted"}
     )
+
+
+def is_unclear_code(cells: pl.Series) -> bool:
+    """Say whether labels are numbers, such as -1 and 1, of which any might mean benign."""
+    codes = cells.cast(pl.String).cast(pl.Float64, strict=False).drop_nulls().unique()
+    return (codes < 0).any() or (len(codes) > 1 and 0.0 not in codes)
 
 
 def holds_labels(cells: pl.Series) -> bool:

@@ -1,7 +1,7 @@
 """A piece of the input, and its conversion from cells to flows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
@@ -35,7 +35,7 @@ class Part:
     options: ReadOptions
     load: Callable[[], Cells] | None = None
     size: int = 0
-    tally: Tally = Tally()
+    tally: Tally = field(default_factory=Tally)
 
     def parse(self) -> Flows:
         """Parse the records. Damaged rows are left out, and counted in the result's tally."""

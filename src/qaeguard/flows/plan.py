@@ -20,6 +20,8 @@ _NAMED = {
     "id": r"(.*_)?(id|uid|uuid|guid)|(flow|row|record|session|conn)_?(id|no|num|number)"
     r"|index|idx|row|no|seq|unnamed(_\d+)?|index_level_\d+|capture|file(name)?|line",
 }
+# Words that make a number a statistic, as in `flows_per_src_ip`, and not an address or an id.
+_STATISTICS = {"p", "per", "count", "ct", "n", "unique", "distinct", "same"}
 _REASONS = {
     "time": "a time",
     "address": "an address",
@@ -130,6 +132,11 @@ def make_plan(file: str, header: Header, options: ReadOptions) -> Plan:
         identity = {name: columns[name] for name in IDENTITY if name in columns}
     if not options.labelled or options.file_label is not None or label is None:
         return Plan(header, layout.sensor, features, identity, left_out=left_out)
+    if kinds[label] == "codes" and options.benign is None:
+        raise InputError(
+            f"{file}: {header.names[label]!r} holds numbers other than 0 for benign and more for "
+            "attacks; say which one is benign with --benign"
+        )
     family = _first(header, (*FAMILY_NAMES, "type"), roles=[roles.get(name) for name in names])
     return Plan(
         header,
@@ -150,8 +157,9 @@ def _role(name: str, kind: str, layout: Layout, names: list[str]) -> str:
         return layout.features[name]
     if is_label_name(name) or kind == "label" or (key(name) == "type" and kind == CATEGORY):
         return "label"
+    statistic = kind == NUMBER and not _STATISTICS.isdisjoint(key(name).split("_"))
     for role, pattern in _NAMED.items():
-        if re.fullmatch(pattern, key(name)):
+        if not statistic and re.fullmatch(pattern, key(name)):
             return role
     if not layout.open:
         return f"not among the {layout.sensor} features"

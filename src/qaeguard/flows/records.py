@@ -59,7 +59,7 @@ class Tally:
         skipped: Records that are not flows, such as Suricata's other events.
         unlabelled: Rows left out because their label means neither class.
         damage: The first `MAX_DAMAGE` of the rejected rows.
-        notes: One sentence for each file that was passed over.
+        notes: One sentence for each file, or late JSON key, that was passed over.
     """
 
     read: int = 0
@@ -82,7 +82,7 @@ class Tally:
             self.skipped + other.skipped,
             self.unlabelled + other.unlabelled,
             damage[:MAX_DAMAGE],
-            self.notes + other.notes,
+            tuple(dict.fromkeys(self.notes + other.notes)),
         )
 
 

@@ -5,28 +5,20 @@ import re
 from collections import Counter
 from dataclasses import replace
 
-import polars as pl
-
-from qaeguard.flows.delimited import LABEL_GAP, count, parse_delimited
+from qaeguard.flows.delimited import LABEL_GAP
 from qaeguard.flows.header import MAX_COLUMNS, Header, key
 from qaeguard.flows.jsonlines import as_cells, flat_object
-from qaeguard.flows.labels import holds_labels
 from qaeguard.flows.layouts import (
     BOT_IOT_COLUMNS,
-    CATEGORY,
     EVE_COLUMNS,
     KDD_COLUMNS,
-    TABLE,
     ZEEK_COLUMNS,
-    recognise,
 )
 from qaeguard.flows.records import NotFlowsError
-from qaeguard.flows.values import NULLS, kind_of
+from qaeguard.flows.sample import SAMPLE_BYTES, examine, examine_text
 
 # The header must be among this many lines.
 HEAD_LINES = 200
-# Column types are chosen from this much of a table.
-SAMPLE_BYTES = 1 << 20
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d(e[-+]?\d+)?", re.IGNORECASE)
 _PROTOCOLS = ("tcp", "udp", "icmp")
 
@@ -38,7 +30,7 @@ def sniff(file: str, data: bytes, sensor: str | None, *, final: bool) -> tuple[H
     that is expected, if any.
     """
     sample = data[: data.find(b"\n", SAMPLE_BYTES) + 1 or None]
-    if b"\0" in sample[:512].lstrip(b"\0"):
+    if sample[:512].lstrip(b"\0").count(b"\0") > 3:
         raise NotFlowsError(f"{file} is not UTF-8 text, Parquet or a capture; save it as UTF-8 CSV")
     head = [line.decode(errors="replace").rstrip("\r") for line in sample.split(b"\n", HEAD_LINES)]
     head = head[:-1]
@@ -49,7 +41,8 @@ def sniff(file: str, data: bytes, sensor: str | None, *, final: bool) -> tuple[H
         at = next(i for i, line in enumerate(head) if line.startswith(("#separator", "#fields")))
         if not any(line.count("\t") > 10 for line in head[:at]):
             return Header("zeek"), at
-    if any(line.lstrip().startswith("{") and flat_object(line) is not None for line in head[:10]):
+    objects = (line for line in head[:10] if line.lstrip().startswith("{"))
+    if start != "[" and any(flat_object(line) is not None for line in objects):
         return _sniff_json(file, sample, head, sensor), 0
     if re.match(r'\[\s*(\{|$)|\{\s*("|$)', start):
         found = None
@@ -160,10 +153,8 @@ def _sniff_json(file: str, sample: bytes, head: list[str], sensor: str | None) -
         flows = [record for record in records if record.get("event_type") == "flow"]
         own = {name for record in flows for name in record} | (keys & {"community_id", "label"})
         return Header("json", tuple(dict.fromkeys([*EVE_COLUMNS, *sorted(own)])))
-    if (
-        ("conn_state" in keys
-        and keys & {"id_orig_h", "orig_pkts"})
-        or (sensor == "zeek" and {"ts", "path"} <= keys)
+    if ("conn_state" in keys and keys & {"id_orig_h", "orig_pkts"}) or (
+        sensor == "zeek" and {"ts", "path"} <= keys
     ):
         # Zeek leaves unset fields out, so a column may be in no line yet.
         unseen = (name for name in ZEEK_COLUMNS[1:] if key(name) not in keys)
@@ -180,57 +171,3 @@ def _sniff_json(file: str, sample: bytes, head: list[str], sensor: str | None) -
     header = examine(Header("json", names), as_cells(records, names))
     kinds = ("nested" if n in nested else k for n, k in zip(names, header.kinds, strict=False))
     return replace(header, kinds=tuple(kinds))
-
-
-def examine_text(header: Header, rows: bytes) -> Header:
-    """Complete a CSV or ARFF header from the rows that follow it."""
-    if header.syntax == "zeek" or len(header.names) > MAX_COLUMNS:
-        return header
-    layout = recognise(header.names)
-    size = SAMPLE_BYTES if layout is TABLE else SAMPLE_BYTES // 8
-    rows = rows[: rows.find(b"\n", size) + 1 or None]
-    if header.marker:
-        # The sample ends where another header starts.
-        names = sorted(header.names, key=len, reverse=True)
-        again = (
-            re.search(b"(?m)^.*" + re.escape(header.marker.encode()), rows)
-            if header.marker.encode() in rows
-            else None
-        )
-        rows = rows[: again.start()] if again else rows
-        marker = next((name for name in names[:5] if rows.count(name.encode()) < 3), header.marker)
-        header = replace(header, marker=marker)
-    header = replace(header, nulls=())
-    if not rows.strip():
-        return header
-    used = range(len(header.names))
-    cells, _ = parse_delimited("", rows, 1, count(rows, "\n"), header, used)
-    columns = [cells[str(column)] for column in used]
-    values = pl.concat(columns).unique().drop_nulls()
-    nulls = values.filter(values.str.to_lowercase().is_in(NULLS[1:]))
-    header = replace(header, nulls=tuple(sorted(nulls)), commas=_commas(values, header.separator))
-    return examine(header, columns)
-
-
-def _commas(values: pl.Series, separator: str) -> str:
-    """Say what a comma in a number is, if some number shows it: 1,234 alone does not."""
-    values = values.filter(values.str.contains(r"^\s*[-+]?[\d.]+,[\d.,]+([eE][-+]?\d+)?\s*$"))
-    if values.is_empty():
-        return ""
-    grouped = values.str.contains(r"^\s*[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?\s*$")
-    if not grouped.all():
-        return "decimal"
-    return "thousands" if values.str.contains(r",.*[,.]").any() else ""
-
-
-def examine(header: Header, columns: list[pl.Series]) -> Header:
-    """Record what a sample of each column holds, where the layout does not say."""
-    layout = recognise(header.names)
-    kinds, epoch = [], False
-    for name, cells in zip(map(layout.canonical, header.names), columns, strict=True):
-        if name == "time" and layout is not TABLE:
-            epoch = cells.cast(pl.String).head(100).cast(pl.Float64, strict=False).count() > 0
-        kind = layout.features.get(name) or (kind_of(cells, header.commas) if layout.open else "")
-        known = name in layout.features
-        kinds.append("label" if kind == CATEGORY and not known and holds_labels(cells) else kind)
-    return replace(header, kinds=tuple(kinds), epoch=epoch)

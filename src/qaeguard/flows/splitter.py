@@ -1,6 +1,6 @@
 """Cutting a stream of text into parts, whether it is a finished file or a live log."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
@@ -8,12 +8,13 @@ from typing import Any
 from qaeguard.errors import InputError
 from qaeguard.flows.delimited import count, parse_delimited
 from qaeguard.flows.header import Header, key
-from qaeguard.flows.jsonlines import parse_json
+from qaeguard.flows.jsonlines import parse_json, parse_json_table
 from qaeguard.flows.layouts import TABLE, recognise
-from qaeguard.flows.parts import Part
+from qaeguard.flows.parts import Cells, Part
 from qaeguard.flows.plan import Plan, make_plan
 from qaeguard.flows.records import NotFlowsError, ReadOptions, Tally, rejection
-from qaeguard.flows.sniff import examine_text, sniff, split_names, zeek_directive
+from qaeguard.flows.sample import examine_text
+from qaeguard.flows.sniff import sniff, split_names, zeek_directive
 
 MAX_LINE = 8 << 20
 # A quoted field is kept whole across this many line breaks.
@@ -204,7 +205,10 @@ class Splitter:
             return [self._part(tally=Tally(read=lines, skipped=lines))]
         if self.options.expect is None:
             self.options = replace(self.options, expect=(plan.sensor, plan.types))
-        parse = parse_json if header.syntax == "json" else parse_delimited
+        parse: Callable[..., Cells] = parse_delimited
+        if header.syntax == "json":
+            learning = plan.sensor == TABLE.sensor and self.options.labelled
+            parse = parse_json_table if learning else parse_json
         load = partial(parse, self.name, data, first, lines, header, plan.used, plan.numeric)
         return [self._part(load=load)]
 
