@@ -98,6 +98,15 @@ def test_numbered_labels_without_a_zero_need_the_benign_value(save):
     assert read(path, benign="1").labels.tolist() == [0, 1]
 
 
+def test_a_category_that_calls_no_row_benign_is_not_the_label(save):
+    assert read(save("size,category\n1,camera\n2,plug\n")).labels is None
+
+
+def test_a_header_with_an_unnamed_index_is_found_above_rows_of_text(save):
+    flows = read(save(",kind,label\nx,tcp,normal\ny,udp,dos\n"))
+    assert (flows.features.rows(), flows.labels.tolist()) == ([("tcp",), ("udp",)], [0, 1])
+
+
 def test_the_first_file_fixes_the_types(save):
     flows = read(save("a,b\nx,1\n", "1.csv"), save("b,a,c\n2,7,3\n", "2.csv"))
     assert flows.features.rows() == [("x", 1), ("7", 2)]

@@ -87,6 +87,23 @@ def test_a_hash_a_quote_and_an_escape_inside_a_field_are_data(save, traffic):
     assert flows.features["service"].to_list() == ["a#b", '"x', "-", None]
 
 
+@pytest.mark.parametrize(
+    ("column", "written", "value"),
+    [
+        ("service", "unheard-of", "unheard-of"),
+        ("resp_bytes", "1600000000", 1.6e9),
+        ("duration", "Infinity", None),
+        ("duration", "NaN", None),
+        ("orig_pkts", "0", 0),
+    ],
+)
+def test_an_unusual_value_is_kept_and_changes_no_other_row(column, written, value, save, traffic):
+    odd = traffic.with_columns(traffic[column].cast(pl.String).scatter(7, written))
+    flows, clean = read(save(tsv(odd))), read(save(tsv(traffic)))
+    expected = clean.features.with_columns(clean.features[column].scatter(7, value))
+    assert_frame_equal(flows.features, expected)
+
+
 def test_an_empty_file_a_header_alone_and_one_line(save, load, zeek, zeek_json):
     assert len(read(save(""))) == 0
     assert load(save(""), expect=("zeek", {"proto": "category"})).features.schema == {

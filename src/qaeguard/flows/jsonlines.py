@@ -53,9 +53,10 @@ def parse_json(
     numeric: Collection[int] = (),
 ) -> Cells:
     """Parse `lines` whole lines, numbered from `first`, for the columns `used`."""
-    cells = _parse_sound(data, header, used, numeric)
-    if cells is not None and cells.height == lines:
-        return numbered(cells, first), Tally()
+    for typed in (numeric, ()):
+        cells = _parse_sound(data, header, used, typed)
+        if cells is not None and cells.height == lines:
+            return numbered(cells, first), Tally()
     text = pl.Series("text", [data.decode(errors="replace")]).str.split("\n").explode()
     rows = numbered(text.str.strip_chars(" \t\r\0\x1a\x1e\ufeff").to_frame(), first)
     rows = rows.filter(pl.col("text") != "")

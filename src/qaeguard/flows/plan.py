@@ -8,7 +8,7 @@ from qaeguard.errors import InputError
 from qaeguard.flows.header import MAX_COLUMNS, Header, key
 from qaeguard.flows.labels import FAMILY_NAMES, LABEL_NAMES, is_label_name
 from qaeguard.flows.layouts import CATEGORY, IDENTITY, NUMBER, TABLE, Layout, recognise
-from qaeguard.flows.records import NotFlowsError, ReadOptions
+from qaeguard.flows.records import NotFlowsError, OtherLogError, ReadOptions
 
 _END = r"(src|source|dst|dest|destination|orig|resp|client|server|local|remote|s|d)"
 _NAMED = {
@@ -92,7 +92,7 @@ def make_plan(file: str, header: Header, options: ReadOptions) -> Plan:
         raise InputError(f"{file} has {len(header.names):,} columns; the limit is {MAX_COLUMNS:,}")
     layout = recognise(header.names)
     if layout is TABLE and header.syntax == "zeek":
-        raise NotFlowsError(f"{file} is a Zeek log, but not a conn log")
+        raise OtherLogError(file)
     names = [layout.canonical(name) for name in header.names]
     kinds = header.kinds or ("empty",) * len(names)
     label = _find_label(file, header, options)
@@ -177,6 +177,10 @@ def _find_label(file: str, header: Header, options: ReadOptions) -> int | None:
     if options.label is None:
         wanted = options.expect[1] if options.expect else ()
         roles = [None if name in wanted else "label" for name in header.names]
+        # These names are a label's only if the column holds numbers or calls some row benign.
+        for at, kind in enumerate(header.kinds):
+            if kind == CATEGORY and key(header.names[at]) in ("category", "family", "outcome"):
+                roles[at] = None
         return _first(header, LABEL_NAMES, roles)
     if options.label in header.names:
         return header.names.index(options.label)

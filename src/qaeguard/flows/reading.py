@@ -6,6 +6,7 @@ import warnings
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -16,8 +17,8 @@ from qaeguard.flows.frames import CAPTURE_MAGICS, PARQUET_MAGIC, capture_parts, 
 from qaeguard.flows.header import Header
 from qaeguard.flows.parts import Part
 from qaeguard.flows.plan import Plan
-from qaeguard.flows.records import Flows, NotFlowsError, ReadOptions, Tally, concat
-from qaeguard.flows.sources import STDIN, Paths, Source, expand, open_sources
+from qaeguard.flows.records import Flows, NotFlowsError, OtherLogError, ReadOptions, Tally, concat
+from qaeguard.flows.sources import Paths, Source, expand, open_sources
 from qaeguard.flows.splitter import Splitter
 
 # Any text with commas looks like a table, so one that was not named must also be called one.
@@ -75,42 +76,60 @@ def scan(paths: Paths, options: ReadOptions) -> Iterator[Part]:
     rows only if it must carry a count or a note, or if the input has none.
     """
     files = expand(paths)
-    last: Part | None = None
-    bare: Part | None = None
-    passed: list[NotFlowsError] = []
-    reported = size = 0
+    cutter = _Cutter(options, several=len(files) > 1)
     for file, found in files:
-        before = reported
-        try:
+        yield from cutter.file(file, found)
+    yield from cutter.end(files[0][0])
+
+
+class _Cutter:
+    """What `scan` carries from one file to the next."""
+
+    def __init__(self, options: ReadOptions, *, several: bool) -> None:
+        self.options, self.several = options, several
+        self.passed: list[NotFlowsError] = []
+        self.empty: Part | None = None  # A part without rows, with the latest columns.
+        self.given = False
+
+    def file(self, file: str, found: bool) -> Iterator[Part]:
+        reported = 0
+        with self._passing(found):
             for source in open_sources(file, found):
-                try:
-                    for part in _parts(source, options):
-                        if part.load is None and not part.tally.read:
-                            bare = bare or part
-                            continue
-                        if options.expect is None:
-                            options = replace(options, expect=(part.plan.sensor, part.plan.types))
-                        exact = part.plan.header.syntax == "frame" and source.path is not None
-                        now = reported + part.size if exact else before + source.position()
-                        now = max(now, reported)
-                        last = replace(part, size=now - reported, tally=part.tally + _notes(passed))
-                        reported, passed = now, []
-                        yield last
-                except NotFlowsError as error:
-                    if not source.found and not (len(files) > 1 and "Zeek log" in str(error)):
-                        raise
-                    passed.append(error)
+                with self._passing(source.found):
+                    for part in self._source(source):
+                        # Parquet is read by polars, and only its slices know their share.
+                        sliced = part.plan.header.syntax == "frame" and source.path is not None
+                        size = part.size if sliced else max(source.position() - reported, 0)
+                        reported += size
+                        notes, self.passed, self.given = _notes(self.passed), [], True
+                        yield replace(part, size=size, tally=part.tally + notes)
+
+    def _source(self, source: Source) -> Iterator[Part]:
+        for part in _parts(source, self.options):
+            filled = part.load is not None or part.tally.read > 0
+            if filled or self.empty is None:
+                self.empty = Part(part.file, part.plan, part.options)
+            if filled:
+                if self.options.expect is None:
+                    self.options = replace(self.options, expect=(part.plan.sensor, part.plan.types))
+                yield part
+
+    @contextmanager
+    def _passing(self, found: bool) -> Iterator[None]:
+        """Pass over a file without flows, unless the user asked for that very file."""
+        try:
+            yield
         except NotFlowsError as error:
-            if not found:
+            if not found and not (self.several and isinstance(error, OtherLogError)):
                 raise
-            passed.append(error)
-        size += Path(file).stat().st_size if file != STDIN else 0
-    if passed and not (last or bare):
-        more = f", and none of the {len(passed) - 1} other files holds flows" * (len(passed) > 1)
-        raise NotFlowsError(f"{passed[0]}{more}")
-    if passed or last is None:
-        model = last or bare or _nothing(files[0][0], options)
-        yield replace(model, load=None, size=max(size - reported, 0), tally=_notes(passed))
+            self.passed.append(error)
+
+    def end(self, file: str) -> Iterator[Part]:
+        if self.passed and self.empty is None:
+            others = ", and no other file holds flows" * (len(self.passed) > 1)
+            raise NotFlowsError(f"{self.passed[0]}{others}")
+        if self.passed or not self.given:
+            yield replace(self.empty or _nothing(file, self.options), tally=_notes(self.passed))
 
 
 def _notes(passed: list[NotFlowsError]) -> Tally:
@@ -126,7 +145,7 @@ def _nothing(file: str, options: ReadOptions) -> Part:
 
 def _parts(source: Source, options: ReadOptions) -> Iterator[Part]:
     if Path(source.name).name.startswith("conn-summary"):
-        raise NotFlowsError(f"{source.name} is a summary of a Zeek log, not a conn log")
+        raise OtherLogError(source.name)
     head = next(source.blocks, b"")
     source = replace(source, blocks=chain([head], source.blocks))
     if head.startswith(PARQUET_MAGIC):

@@ -18,6 +18,13 @@ class NotFlowsError(InputError):
     """A file holds something other than flows. Among other files, it is passed over."""
 
 
+class OtherLogError(NotFlowsError):
+    """A file is one of Zeek's other logs, which a shell's `*` brings along with the conn logs."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]} is a Zeek log, but not a conn log"
+
+
 @dataclass(frozen=True)
 class ReadOptions:
     """How to read flows.

@@ -19,7 +19,7 @@ def examine_text(header: Header, rows: bytes) -> Header:
     if header.syntax == "zeek" or len(header.names) > MAX_COLUMNS:
         return header
     layout = recognise(header.names)
-    size = SAMPLE_BYTES if layout is TABLE else SAMPLE_BYTES // 8
+    size = SAMPLE_BYTES if layout is TABLE else SAMPLE_BYTES // (8 if layout.open else 64)
     rows = rows[: rows.find(b"\n", size) + 1 or None]
     if header.marker:
         # The sample ends where another header starts.

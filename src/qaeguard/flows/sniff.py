@@ -14,7 +14,7 @@ from qaeguard.flows.layouts import (
     KDD_COLUMNS,
     ZEEK_COLUMNS,
 )
-from qaeguard.flows.records import NotFlowsError
+from qaeguard.flows.records import NotFlowsError, OtherLogError
 from qaeguard.flows.sample import SAMPLE_BYTES, examine, examine_text
 
 # The header must be among this many lines.
@@ -102,7 +102,8 @@ def _sniff_csv(head: list[str]) -> tuple[Header, int] | None:
             continue  # A title, or a row of empty cells.
         # pandas names columns 0, 1, 2, ...
         if not numbers or (len(numbers) > 2 and numbers == list(map(str, range(len(numbers))))):
-            candidates.append((min(len(filled), width), -at))
+            # The first of the fullest rows is the header; an index column may have no name.
+            candidates.append((min(len(filled) + (not row[0]), width), -at))
         elif len(row) == width:
             if not candidates and (known := _headerless(row)):
                 syntax = "zeek" if separator == "\t" and known[0] == "ts" else "csv"
@@ -161,7 +162,7 @@ def _sniff_json(file: str, sample: bytes, head: list[str], sensor: str | None) -
         epoch = not any(isinstance(record.get("ts"), str) for record in records)
         return Header("json", (*names, *unseen), epoch=epoch)
     if "ts" in keys and (keys & {"id_orig_h", "fuid"} or re.search(r"\.log(\.\w+)?$", file)):
-        raise NotFlowsError(f"{file} is a Zeek log, but not a conn log")
+        raise OtherLogError(file)
     lines = sample.decode(errors="replace").split("\n")
     records = [record for line in lines if (record := flat_object(line))]
     names = tuple(dict.fromkeys(name for record in records for name in record))

@@ -53,7 +53,8 @@ class Source:
 def expand(paths: Paths) -> list[tuple[str, bool]]:
     """List the files that `paths` stand for, each with whether it was found rather than named."""
     files = []
-    for name in map(os.fspath, [paths] if isinstance(paths, str | os.PathLike) else paths):
+    for given in [paths] if isinstance(paths, str | os.PathLike) else paths:
+        name = os.fspath(given)
         path = Path(name).expanduser()
         if name == STDIN or (path.exists() and not path.is_dir()):
             files.append((name if name == STDIN else str(path), False))

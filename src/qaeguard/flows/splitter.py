@@ -81,9 +81,9 @@ class Splitter:
     def feed(self, data: bytes) -> list[Part]:
         """Take the next bytes, and give the parts that they complete."""
         if self._header is None and b"\n" not in data and b"\n" not in self._held:
-            self._carriage = self._carriage or (self._held + data).rstrip(b"\r").count(b"\r") > 0
+            self._carriage |= b"\r" in (self._held + data).rstrip(b"\r")
         if self._carriage:
-            data = data.replace(b"\r", b"\n")
+            data, self._held = (self._held + data).replace(b"\r", b"\n"), b""
         parts = []
         if self._overlong:
             end = data.find(b"\n") + 1
@@ -159,7 +159,9 @@ class Splitter:
         header = self._header
         assert header is not None
         marker = b"#" if header.syntax == "zeek" else header.marker.encode()
-        while marker and (hit := block.find(marker, at)) >= 0:
+        # Looking for one byte is many times faster than looking for a word.
+        possible = marker and all(block.find(byte, at) >= 0 for byte in set(marker))
+        while possible and (hit := block.find(marker, at)) >= 0:
             start, at = block.rfind(b"\n", 0, hit) + 1, block.index(b"\n", hit) + 1
             if header.syntax == "zeek":
                 if block[start:hit] in (b"", _BOM):

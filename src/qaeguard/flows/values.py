@@ -79,6 +79,8 @@ def to_text(cells: pl.Series) -> pl.Series:
     """Convert to String, with whole numbers written as CSV has them: 6, not 6.0."""
     if cells.dtype == pl.String:
         return cells
+    if cells.dtype == pl.Duration:
+        cells = to_number(cells)[0]
     text = cells.cast(pl.String)
     return text.str.strip_suffix(".0") if cells.dtype.is_float() else text
 
