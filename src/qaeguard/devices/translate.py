@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from qiskit.circuit import Parameter, QuantumCircuit
 
 MAX_DEGREE = 12
+MAX_BASIS_QUBITS = 7  # A general basis takes about 4ⁿ / 2 two-qubit gates.
 _WITHOUT_EFFECT = {"barrier", "delay", "id", "global_phase"}
 
 
@@ -160,7 +161,9 @@ def _check_polynomial(angle: Any) -> None:
         match node:
             case ast.BinOp(op=ast.Pow(), right=ast.Constant(int(n) | float(n))) if n % 1 == 0:
                 pass
-            case ast.BinOp(op=ast.Div(), right=ast.Constant() | ast.UnaryOp(operand=ast.Constant())):
+            case ast.BinOp(
+                op=ast.Div(), right=ast.Constant() | ast.UnaryOp(operand=ast.Constant())
+            ):
                 pass
             case ast.Call() | ast.BinOp(op=ast.Pow() | ast.Div()):
                 raise ArithmeticError
@@ -188,12 +191,33 @@ def measurement_circuit(
 ) -> QuantumCircuit:
     """Return the feature map, then the rotation after which outcome k means column k of `basis`.
 
-    The circuit holds one-qubit gates and CX, and no measurement.
+    The circuit holds one- and two-qubit gates, and no measurement.
     """
     circuit = _as_qiskit(feature_map)
+    return circuit.compose(to_qiskit(*basis_rotation(basis, circuit.num_qubits)))
+
+
+def basis_rotation(basis: np.ndarray, n_qubits: int) -> tuple[Circuit, np.ndarray]:
+    """Return a circuit and one row of angles that take column k of `basis` to |k⟩, up to phases."""
     from qiskit.synthesis import qs_decomposition
 
-    return circuit.compose(qs_decomposition(np.asarray(basis, complex).conj().T))
+    from qaeguard.devices.synthesis import rotate_real_basis
+
+    if n_qubits > MAX_BASIS_QUBITS:
+        raise InputError(
+            f"a change of basis takes {MAX_BASIS_QUBITS} qubits at most, got {n_qubits}; "
+            "train a small model with --preset hardware"
+        )
+    n, basis = 2**n_qubits, np.asarray(basis)
+    if basis.shape != (n, n) or not np.allclose(basis.conj().T @ basis, np.eye(n), atol=1e-4):
+        raise InputError(f"the basis must be {n} × {n}, with orthonormal columns")
+    real = not basis.imag.any()
+    left, _, right = np.linalg.svd(basis.real.astype(float) if real else basis.astype(complex))
+    exact = left @ right  # A basis in single precision is not orthonormal enough to decompose.
+    if real and (found := rotate_real_basis(exact)):
+        return found
+    general = from_qiskit(qs_decomposition(exact.conj().T.astype(complex)))
+    return general.circuit, general.angles(np.empty(0))
 
 
 def _as_qiskit(circuit: Circuit | Ansatz | QuantumCircuit) -> QuantumCircuit:

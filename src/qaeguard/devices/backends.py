@@ -1,0 +1,77 @@
+"""Samplers by name, and what can be told about a sampler that a user brings."""
+
+from difflib import get_close_matches
+from typing import Any
+
+from qiskit.exceptions import QiskitError
+from qiskit.primitives import StatevectorSampler
+from qiskit.providers.basic_provider import BasicSimulator
+from qiskit.providers.fake_provider import GenericBackendV2
+from qiskit_aer import AerSimulator
+from qiskit_aer.primitives import SamplerV2 as AerSampler
+
+from qaeguard.devices.budget import DeviceError
+from qaeguard.devices.local import LocalSampler
+from qaeguard.errors import InputError
+
+
+def open_sampler(name: str, *, seed: int, decoupling: bool, twirling: bool) -> Any:
+    """Return the sampler for `aer`, `fake_*` or `ibm_*`; only the last reaches the network."""
+    name = name.strip().lower().replace("-", "_")
+    if name == "aer":
+        return LocalSampler(None, seed)
+    import qiskit_ibm_runtime as runtime
+    from qiskit_ibm_runtime import fake_provider
+
+    fakes = {
+        kind.backend_name: kind
+        for kind in vars(fake_provider).values()
+        if isinstance(getattr(kind, "backend_name", None), str)
+    }
+    if name in fakes:
+        return LocalSampler(fakes[name](), seed)
+    if not name.startswith("ibm_"):
+        close = get_close_matches(name, ["aer", *fakes], n=1)
+        raise InputError(
+            f"there is no backend {name!r}{f' (did you mean {close[0]}?)' if close else ''}; "
+            "use aer, a simulated device such as fake_fez, or a real one such as ibm_fez"
+        )
+    try:
+        backend = runtime.QiskitRuntimeService().backend(name)
+    except (QiskitError, OSError, ValueError) as error:  # Its text may quote the account.
+        raise DeviceError(
+            f"{name} cannot be opened ({type(error).__name__}): check the name, the connection, "
+            "and the account saved by QiskitRuntimeService.save_account"
+        ) from None
+    sampler = runtime.SamplerV2(mode=backend)  # Job mode, since the open plan has no sessions.
+    sampler.options.dynamical_decoupling.enable = decoupling
+    sampler.options.twirling.enable_gates = sampler.options.twirling.enable_measure = twirling
+    return sampler
+
+
+def backend_of(sampler: Any) -> Any:
+    """Return the backend that a sampler runs on, if it tells."""
+    if isinstance(sampler, AerSampler):
+        return sampler._backend  # Its noise attaches by gate name, so its gate set matters.
+    backend = getattr(sampler, "backend", None)
+    return backend() if callable(backend) else backend
+
+
+def is_free(sampler: Any) -> bool:
+    """Tell whether a sampler is known to run on this computer. Any other may cost money."""
+    if isinstance(sampler, LocalSampler | AerSampler | StatevectorSampler):
+        return True
+    from qiskit_ibm_runtime.fake_provider.fake_backend import FakeBackendV2
+
+    local = AerSimulator | BasicSimulator | GenericBackendV2 | FakeBackendV2
+    return isinstance(backend_of(sampler), local)
+
+
+def suppression(sampler: Any) -> list[bool]:
+    """Tell whether decoupling, gate twirling and measurement twirling are on."""
+    options: Any = getattr(sampler, "options", None)
+    if not hasattr(options, "twirling"):
+        return [False] * 3
+    twirling = options.twirling
+    switches = options.dynamical_decoupling.enable, twirling.enable_gates, twirling.enable_measure
+    return [switch is True for switch in switches]

@@ -1,0 +1,121 @@
+"""Fitting a circuit to a device: transpiling, checking, and what its errors leave of the signal."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+import rustworkx
+from qiskit.circuit import QuantumCircuit
+from qiskit.transpiler import Target, TranspilerError, generate_preset_pass_manager
+
+from qaeguard.devices.translate import Size, size, to_qiskit, with_measurements
+from qaeguard.errors import InputError
+from qaeguard.quantum.circuit import Circuit
+
+
+class Transpiled(NamedTuple):
+    """A parameterised circuit as the device runs it.
+
+    Attributes:
+        qubits: the physical qubits in use.
+        readout: the physical qubit that each bit of an outcome is read from, lowest bit first.
+        signal: the estimated share of shots that no error touches.
+    """
+
+    circuit: QuantumCircuit
+    size: Size
+    qubits: tuple[int, ...]
+    readout: tuple[int, ...]
+    signal: float
+
+    def pub(self, angles: np.ndarray) -> tuple[QuantumCircuit, np.ndarray]:
+        """Return a sampler's input for rows of angles; transpiling may have dropped columns."""
+        return self.circuit, angles[:, [parameter.index for parameter in self.circuit.parameters]]
+
+
+class CouplingMap(NamedTuple):
+    """A device's couplers, each once, and the places (qubits, 2) at which to draw its qubits."""
+
+    edges: list[tuple[int, int]]
+    coordinates: np.ndarray
+
+
+def steps(circuit: QuantumCircuit) -> list[tuple[str, tuple[int, ...]]]:
+    """Return the name and the qubits of everything in the circuit but its barriers."""
+    index = {qubit: place for place, qubit in enumerate(circuit.qubits)}
+    named = [(step.name, tuple(index[qubit] for qubit in step.qubits)) for step in circuit.data]
+    return [step for step in named if step[0] != "barrier"]
+
+
+def check_fits(circuit: QuantumCircuit, target: Target) -> None:
+    """Refuse a gate that the device lacks on those qubits, which local samplers would accept."""
+    for name, qubits in dict.fromkeys(steps(circuit)):
+        if not target.instruction_supported(name, qubits):
+            raise InputError(f"the circuit does not fit the device: no {name!r} on qubits {qubits}")
+
+
+def surviving_signal(circuit: QuantumCircuit, target: Target) -> float:
+    """Return Π (1 − error) over a transpiled circuit's gates and measurements.
+
+    Idle decay and crosstalk are left out, so a real device keeps less.
+    """
+    listed = (target[name].get(qubits) for name, qubits in steps(circuit))
+    return prod(1 - (entry.error or 0.0) for entry in listed if entry is not None)
+
+
+def transpile(
+    circuit: Circuit,
+    measured: Sequence[int],
+    target: Target | None,
+    *,
+    seed: int = 0,
+    layout: Sequence[int] | None = None,
+) -> Transpiled:
+    """Transpile for `target`, on its best qubits or on the first of `layout`.
+
+    The measurements are added first, so that bit i is `measured[i]` wherever routing moves it.
+    """
+    if target is None:
+        passes = generate_preset_pass_manager(1, basis_gates=["rx", "ry", "rz", "cx", "cz"])
+    else:
+        room = min(target.num_qubits or circuit.n_qubits, len(layout or range(circuit.n_qubits)))
+        if circuit.n_qubits > room:
+            raise InputError(
+                f"the circuit needs {circuit.n_qubits} qubits; the device or its layout has {room}"
+            )
+        start = None if layout is None else list(layout[: circuit.n_qubits])
+        passes = generate_preset_pass_manager(
+            3, target=target, seed_transpiler=seed, initial_layout=start
+        )
+    try:
+        built = passes.run(with_measurements(to_qiskit(circuit), measured))
+    except TranspilerError as error:
+        raise InputError(f"the circuit does not fit the device: {error.message}") from None
+    if target is not None:
+        check_fits(built, target)
+    reads = {
+        built.find_bit(step.clbits[0]).index: built.find_bit(step.qubits[0]).index
+        for step in built.data
+        if step.name == "measure"
+    }
+    return Transpiled(
+        built,
+        size(built),
+        tuple(sorted({qubit for _, qubits in steps(built) for qubit in qubits})),
+        tuple(reads[bit] for bit in range(len(reads))),
+        1.0 if target is None else surviving_signal(built, target),
+    )
+
+
+def coupling_map(backend: Any) -> CouplingMap:
+    """Return the couplers, with the maker's coordinates or else those of a spring layout."""
+    coupling = getattr(backend, "coupling_map", None)
+    if coupling is None:
+        raise InputError("this backend has no coupling map; name a device, such as fake_fez")
+    places = hasattr(backend, "configuration") and getattr(backend.configuration(), "coords", None)
+    if not places:
+        spring = rustworkx.spring_layout(coupling.graph.to_undirected(), seed=0, num_iter=500)
+        places = [spring[qubit] for qubit in range(coupling.size())]
+    edges = sorted({(min(edge), max(edge)) for edge in coupling.get_edges()})
+    return CouplingMap(edges, np.array(places, float))
