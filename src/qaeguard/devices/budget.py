@@ -45,7 +45,8 @@ class Plan:
     def __str__(self) -> str:
         return (
             f"{self.circuits:,} circuits of {self.shots:,} shots in {self.jobs:,} "
-            f"job{'s' * (self.jobs != 1)} on {self.device}, about {self.seconds:,.0f} device seconds"
+            f"job{'s' * (self.jobs != 1)} on {self.device}, "
+            f"about {self.seconds:,.0f} device seconds"
             + (f" ({self.paid:,} more circuits are paid for)" if self.paid else "")
         )
 

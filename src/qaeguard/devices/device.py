@@ -232,8 +232,8 @@ class Device:
         if check and transpiled.signal < self._min_signal:
             raise InputError(
                 f"the {task.name!r} circuit is too deep for {self.name}: after its "
-                f"{transpiled.size.two_qubit_gates:,} two-qubit gates about {transpiled.signal:.0%} "
-                f"of the signal is left, and {self._min_signal:.0%} is needed; "
-                "train a shallow model with --preset hardware"
+                f"{transpiled.size.two_qubit_gates:,} two-qubit gates about "
+                f"{transpiled.signal:.0%} of the signal is left, and {self._min_signal:.0%} is "
+                "needed; train a shallow model with --preset hardware"
             )
         return transpiled

@@ -84,6 +84,8 @@ def transpile(
             raise InputError(
                 f"the circuit needs {circuit.n_qubits} qubits; the device or its layout has {room}"
             )
+        if layout and len(set(layout) & set(range(target.num_qubits or 0))) < len(layout):
+            raise InputError(f"the layout {layout} must name distinct qubits of the device")
         start = None if layout is None else list(layout[: circuit.n_qubits])
         passes = generate_preset_pass_manager(
             3, target=target, seed_transpiler=seed, initial_layout=start

@@ -65,7 +65,7 @@ class Runner:
         return counts
 
     def _send(self, key: str, cost: Plan, pubs: list[Any]) -> Any:
-        left = self.budget and self.budget.left
+        left = self.budget.left if self.budget else None
         if self.budget:
             self.budget.charge(cost)
         record = Record(f"qaeguard-{secrets.token_hex(12)}")
