@@ -103,6 +103,14 @@ def test_mitigation_undoes_unequal_readout_errors():
     assert mended.max() < 0.03 < 0.1 < raw.max()
 
 
+@pytest.mark.parametrize("name", ["fake_almaden", "fake_sherbrooke"])
+def test_other_gate_sets_run_quietly_with_mitigation(name, caplog):
+    task = (library.real_amplitudes(3, 1).circuit, np.array([[0.7, 0.9, 2]]), 2, np.eye(2, 8))
+    latent = open_device(name, mitigate=True).latent(*task)
+    np.testing.assert_allclose(latent, Simulator().latent(*task), atol=0.1)
+    assert not caplog.records
+
+
 def test_a_seed_fixes_the_run_and_each_call_draws_anew():
     task = (library.real_amplitudes(2, 1).circuit, np.ones((1, 2)), 2, np.ones((2, 4)) / 2)
     device = open_device("fake_manila")
@@ -161,7 +169,7 @@ def test_mistakes_are_named(name, options, message):
         measurements(open_device(name, **options))
 
 
-@given(st.integers(1, 5).flatmap(lambda n: arrays(float, (2, 2**n), elements=st.integers(-9, 9))))
+@given(st.integers(1, 7).flatmap(lambda n: arrays(float, (2, 2**n), elements=st.integers(-9, 9))))
 def test_loading_prepares_any_real_state(amplitudes):
     amplitudes[:, 0] += 0.5
     circuit, angles = synthesis.load_states(amplitudes)

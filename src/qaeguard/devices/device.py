@@ -177,7 +177,7 @@ class Device:
         self, name: str, circuit: Circuit, angles: np.ndarray, amplitudes: np.ndarray, read: range
     ) -> np.ndarray:
         def build(rows: np.ndarray) -> tuple[Circuit, np.ndarray]:
-            loader, loads = load_states(rows)
+            loader, loads = load_states(rows, fit=self._target is not None)
             return loader.then(circuit), np.hstack([loads, angles.repeat(len(rows), axis=0)])
 
         if not amplitudes.any(axis=1).all():
@@ -220,8 +220,10 @@ class Device:
     def _pubs(self, task: _Task, rows: np.ndarray) -> list[Any]:
         circuit, angles = task.build(rows)
         transpiled = self._transpile(task, circuit, check=True)
-        extra = readout.calibrations(transpiled, self._nothing.shots) if self._calibrations else []
-        return [transpiled.pub(angles), *extra]
+        pubs: list[Any] = [transpiled.pub(angles)]
+        if self._calibrations:
+            pubs += readout.calibrations(transpiled, self._nothing.shots, self._target)
+        return pubs
 
     def _transpile(self, task: _Task, circuit: Circuit, check: bool) -> Transpiled:
         if (key := (circuit, task.measured)) not in self._transpiled:

@@ -73,7 +73,7 @@ def _noise(target: Target, used: frozenset, wire: dict[int, int]) -> NoiseModel:
             if other == name
         }
         part.add_instruction(target.operation_from_name(name), entries, name=name)
-    model = NoiseModel(basis_gates=list(part.operation_names))
+    model = NoiseModel(basis_gates=["id", *part.operation_names])
     for qubits, error in basic_device_readout_errors(target=part):
         model.add_readout_error(error, qubits)
     for name, qubits, error in basic_device_gate_errors(target=part):

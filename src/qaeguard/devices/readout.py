@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from qiskit.circuit import QuantumCircuit
+from qiskit.transpiler import Target, generate_preset_pass_manager
 
 from qaeguard.devices.fitting import Transpiled
 from qaeguard.devices.translate import with_measurements
@@ -29,11 +30,13 @@ def n_calibrations(shots: int) -> int:
     return 2 * -(-_CALIBRATION_SHOTS // shots)
 
 
-def calibrations(transpiled: Transpiled, shots: int) -> list[QuantumCircuit]:
+def calibrations(transpiled: Transpiled, shots: int, target: Target | None) -> list[QuantumCircuit]:
     """Return circuits that read all zeros and all ones, in turn, from the measured qubits."""
     zeros, ones = (QuantumCircuit(transpiled.circuit.num_qubits) for _ in range(2))
     ones.x(transpiled.readout)
     pair = [with_measurements(circuit, transpiled.readout) for circuit in (zeros, ones)]
+    if target is not None:  # Level 0 leaves every qubit where it is.
+        pair = [generate_preset_pass_manager(0, target=target).run(circuit) for circuit in pair]
     return pair * (n_calibrations(shots) // 2)
 
 

@@ -14,10 +14,11 @@ from qaeguard.quantum.circuit import Circuit, Gate
 from qaeguard.quantum.embedding import PureEmbedding
 
 # CZ gates by qubits: the fewest with which nearly every target is reached from some start.
-_STATE_GATES = {2: 1, 3: 3, 4: 7, 5: 15}
+_STATE_GATES = {2: 1, 3: 3, 4: 7, 5: 15, 6: 36}
 _BASIS_GATES = {1: 0, 2: 2, 3: 13, 4: 64}
 _TOLERANCE = 1e-6  # On the amplitudes: far below the shot noise of any run.
 _STEPS, _STARTS, _EXTRA_GATES = 60, 24, 3
+_BLOCK = 256  # Rows at a time, which bounds the memory of their Jacobians.
 
 
 def _ladder(n_qubits: int, n_cz: int) -> Circuit:
@@ -59,19 +60,25 @@ def _shortest(targets: np.ndarray, gates: dict[int, int]) -> tuple[Circuit, np.n
     if n_qubits in gates:
         for extra in range(_EXTRA_GATES + 1):
             circuit = _ladder(n_qubits, gates[n_qubits] + extra)
-            if (angles := _fit(circuit, targets)) is not None:
-                return circuit, angles
+            blocks = []
+            for block in np.split(targets, range(_BLOCK, len(targets), _BLOCK)):
+                if (angles := _fit(circuit, block)) is None:
+                    break
+                blocks.append(angles)
+            else:
+                return circuit, np.vstack(blocks)
     return None
 
 
-def load_states(amplitudes: np.ndarray) -> tuple[Circuit, np.ndarray]:
+def load_states(amplitudes: np.ndarray, *, fit: bool = True) -> tuple[Circuit, np.ndarray]:
     """Return a circuit, and angles (rows, n_angles) with which it prepares ±amplitudes (rows, 2ⁿ).
 
-    Past five qubits this is the tree of multiplexed rotations.
+    Past six qubits, and without `fit`, this is the tree of multiplexed rotations.
     """
     unit = amplitudes / np.linalg.norm(amplitudes, axis=1, keepdims=True)
     tree = library.loading(unit.shape[1].bit_length() - 1)
-    return _shortest(unit[:, None], _STATE_GATES) or (tree, library.loading_angles(unit))
+    found = _shortest(unit[:, None], _STATE_GATES) if fit else None
+    return found or (tree, library.loading_angles(unit))
 
 
 def rotate_real_basis(basis: np.ndarray) -> tuple[Circuit, np.ndarray] | None:
