@@ -1,0 +1,5 @@
+"""`python -m qaeguard`."""
+
+from qaeguard.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""The estimators, their training, the scorer and the model file."""

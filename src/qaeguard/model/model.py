@@ -1,0 +1,275 @@
+"""A trained detector as plain arrays: what the scoring commands load."""
+
+import hashlib
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from qaeguard.errors import InputError
+from qaeguard.files import replacing
+from qaeguard.model import storage
+from qaeguard.model.assessment import ATTACK, BENIGN, NOVEL, VERDICTS, Assessment, probability
+from qaeguard.model.calibration import Thresholds
+from qaeguard.model.encoding import Lookup, Rows, ZScore, normalised, numbers_of
+from qaeguard.model.examples import Audit, Examples
+from qaeguard.model.families import Families
+from qaeguard.model.grid import Grid
+from qaeguard.model.history import History
+from qaeguard.model.novelty import Novelty
+from qaeguard.model.reasons import Reason, Usual, greedy_resets
+from qaeguard.model.scorer import ClassifierScorer
+from qaeguard.model.settings import Settings
+from qaeguard.model.stages import Classifier, check_shape
+from qaeguard.model.tables import conform
+from qaeguard.quantum.executor import Executor, Simulator
+from qaeguard.quantum.jit import spread
+
+_BLOCK = 16_384  # Rows that one thread takes at a time.
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A classifier, a novelty score or both, with the encoding and the thresholds.
+
+    Features are a polars or pandas frame, matched by name, or a matrix in training order.
+
+    Attributes:
+        lookup: the classifier's encoding, unless it is the paper's, `zscore`.
+        usual: what benign flows hold in each column.
+        sensor: the kind of sensor that made the training flows, if they came from files.
+        classes: the labels that Python gave for benign and attack flows.
+    """
+
+    settings: Settings
+    grid: Grid
+    thresholds: Thresholds
+    usual: tuple[Usual, ...]
+    audit: Audit
+    history: History
+    lookup: Lookup | None = None
+    zscore: ZScore | None = None
+    classifier: Classifier | None = None
+    families: Families | None = None
+    novelty: Novelty | None = None
+    sensor: str | None = None
+    classes: tuple[object, ...] = (0, 1)
+
+    def __post_init__(self) -> None:
+        # The kernels check no bounds, so nothing from a file reaches them unchecked.
+        for lookup in (self.lookup, self.novelty and self.novelty.lookup):
+            if lookup:
+                lookup.check(self.grid)
+        if self.zscore:
+            check_shape("the means", self.zscore.mean, len(self.grid.columns))
+        if not (self.classifier or self.novelty) or (
+            self.classifier and (self._size > self._register or not (self.lookup or self.zscore))
+        ):
+            raise InputError("the model's stages do not fit together")
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Model":
+        """Read a model file."""
+        with Path(path).open("rb") as stream:
+            return storage.unpack(cls, stream, os.fspath(path))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model file; a failure leaves any old one as it was."""
+        with replacing(path) as stream:
+            stream.write(storage.pack(self))
+
+    @cached_property
+    def digest(self) -> str:
+        """The SHA-256 of the model's file."""
+        return hashlib.sha256(storage.pack(self)).hexdigest()
+
+    @property
+    def features(self) -> dict[str, str]:
+        """Each feature's name, and "number" or "category"."""
+        return self.grid.kinds
+
+    @property
+    def _size(self) -> int:
+        return len(self.lookup.columns if self.lookup else self.grid.columns)
+
+    @property
+    def _register(self) -> int:
+        return 2**self.circuits.autoencoder.ansatz.circuit.n_qubits
+
+    @property
+    def circuits(self) -> Classifier:
+        """The classifier, for uses that cannot do without one."""
+        if self.classifier is None:
+            raise InputError("this needs a classifier's circuits, and a benign-only model has none")
+        return self.classifier
+
+    @cached_property
+    def _scorer(self) -> ClassifierScorer:
+        observables = self.circuits.observable[None]
+        if self.families:
+            observables = np.concatenate([observables, self.families.observables])
+        return ClassifierScorer(self.circuits, self.lookup, self._size, observables)
+
+    def _rows(self, frame: pl.DataFrame) -> Rows:
+        cells = self.grid.cells(frame)
+        return self._with_given(cells, numbers_of(frame, cells) if self.zscore else cells)
+
+    def _with_given(self, cells: np.ndarray, numbers: np.ndarray) -> Rows:
+        if self.zscore is None:
+            return Rows.of(cells)
+        return Rows(cells, np.ascontiguousarray(self.zscore.values(numbers).T, np.float32))
+
+    def _observe(self, rows: Rows) -> tuple[Any, Any]:
+        decision = self._scorer(rows)[0] + self.classifier.bias if self.classifier else None
+        return decision, self.novelty(rows) if self.novelty else None
+
+    def amplitudes(self, features: Any) -> np.ndarray:
+        """Return the states (rows, 2ⁿ) that the classifier's encoder takes, in float64."""
+        frame, size = conform(features, self.features), self._register
+        cells = self.grid.cells(frame)
+        if self.zscore:
+            return normalised(self.zscore.values(numbers_of(frame, cells)), size)
+        assert self.lookup
+        return normalised(self.lookup.values(cells).astype(np.float64), size)
+
+    def decide(self, amplitudes: np.ndarray) -> np.ndarray:
+        """Return the classifier's decision values (rows,) for amplitudes (rows, 2ⁿ)."""
+        out = np.empty(len(amplitudes), np.float32)
+
+        def work(start: int, stop: int) -> None:
+            given = np.ascontiguousarray(amplitudes[start:stop, : self._size].T, np.float32)
+            out[start:stop] = self._scorer(Rows(np.empty((0, stop - start), np.uint16), given))[0]
+
+        check_shape("one row of amplitudes", amplitudes[:1].sum(axis=0), self._register)
+        spread(work, len(out), grain=_BLOCK // 8)
+        return out + self.circuits.bias
+
+    def latent(self, features: Any) -> np.ndarray:
+        """Return the exact latent probabilities (rows, 2^n_latent)."""
+        simulator = Simulator(self.circuits.noise)
+        return self.circuits.autoencoder.latent(self.amplitudes(features), simulator)
+
+    def assess(
+        self, features: Any, executor: Executor | None = None, *, families: bool = True
+    ) -> Assessment:
+        """Score flows exactly, under the noise of training, or else on an executor.
+
+        A device runs the classifier alone. Families are always named by the simulator.
+        """
+        frame = conform(features, self.features)
+        named = self.families if families else None
+        decision, novelty = np.zeros((2, frame.height), np.float32)
+        family = np.full(frame.height if named else 0, 0, np.uint8)
+
+        def work(start: int, stop: int) -> None:
+            rows = self._rows(frame.slice(start, stop - start))
+            block = self._observe(rows)
+            for out, values in zip((decision, novelty), block, strict=True):
+                out[start:stop] = 0 if values is None else values
+            if named:
+                suspects = np.flatnonzero((block[0] > self.thresholds.attack) | bool(executor))
+                if 2 * len(suspects) > stop - start:
+                    family[start:stop] = self._family(rows)
+                else:
+                    family[start + suspects] = self._family(rows.take(suspects))
+
+        spread(work, frame.height, grain=_BLOCK)
+        error = None
+        if executor is not None:
+            decision, error = self.circuits.measure(self.amplitudes(frame), executor)
+        elif self.classifier and self.classifier.noise.loading:
+            decision, _ = self.classifier.measure(
+                self.amplitudes(frame), Simulator(self.classifier.noise)
+            )
+        simulated = executor is None or isinstance(executor, Simulator)
+        parts = (
+            decision if self.classifier else None,
+            novelty if self.novelty and simulated else None,
+        )
+        verdict, names = self._verdict(*parts), None
+        if named:
+            names = pl.Series([*named.names, None], dtype=pl.Enum(named.names))
+            names = names.gather(np.where(verdict == ATTACK, family, len(named.names)))
+        return Assessment(self.thresholds.logit(*parts), verdict, *parts, names, error)
+
+    def _family(self, rows: Rows) -> np.ndarray:
+        assert self.families
+        return self._scorer(rows, 1 + len(self.families.names))[1:].argmax(axis=0)
+
+    def _verdict(self, decision: Any, novelty: Any) -> Any:
+        attack = decision is not None and decision > self.thresholds.attack
+        novel = novelty is not None and novelty > self.thresholds.novel
+        return np.where(
+            attack, np.uint8(ATTACK), np.where(novel, np.uint8(NOVEL), np.uint8(BENIGN))
+        )
+
+    def score_one(self, flow: Mapping[str, Any]) -> tuple[float, str]:
+        """Return the score and the verdict of one flow, given as feature names and values."""
+        if self.classifier and self.classifier.noise.loading:
+            return self.assess(pl.DataFrame([flow])).frame().row(0)[:2]
+        try:
+            numbers, cells = self.grid.row(flow)
+        except KeyError as error:
+            raise InputError(
+                f"the model needs the feature {error}, which this flow lacks"
+            ) from None
+        decision, novelty = self._observe(self._with_given(cells, numbers[:, None]))
+        parts = decision if decision is None else decision[0], novelty and novelty[0]
+        return float(probability(self.thresholds.logit(*parts))), VERDICTS[self._verdict(*parts)]
+
+    def explain(self, features: Any, count: int = 3) -> list[list[Reason]]:
+        """Return for each flow up to `count` features that drove its score, strongest first."""
+        frame = conform(features, self.features)
+        typical = pl.DataFrame([[usual.value for usual in self.usual]], frame.schema, orient="row")
+        columns, falls = greedy_resets(
+            lambda rows: self.thresholds.logit(*self._observe(rows)),
+            self._rows(frame),
+            self._rows(typical),
+            count,
+        )
+        names = frame.columns
+        return [
+            [
+                Reason(names[column], values[column], self.usual[column].range, fall)
+                for column, fall in zip(*steps, strict=True)
+                if column >= 0
+            ]
+            for values, *steps in zip(frame.rows(), columns.tolist(), falls.tolist(), strict=True)
+        ]
+
+    def reason_texts(self, features: Any) -> pl.Series:
+        """Return each flow's reasons as one line of text."""
+        return pl.Series(
+            ["; ".join(map(str, row)) for row in self.explain(features)], dtype=pl.String
+        )
+
+    def calibrate(
+        self, features: Any, false_alarms: float | None = None, weights: np.ndarray | None = None
+    ) -> "Model":
+        """Return the model with both thresholds reset on mostly benign flows of a site."""
+        frame = conform(features, self.features)
+        weights = np.ones(frame.height) if weights is None else weights
+        examples = Examples.merge(frame, np.zeros(frame.height), weights)
+        if not examples.frame.height:
+            raise InputError("there are no flows to calibrate on")
+        rate = self.thresholds.false_alarms if false_alarms is None else false_alarms
+        settings = replace(self.settings, false_alarms=rate)
+        seen = self.assess(examples.frame, families=False)
+        thresholds = Thresholds.fit(
+            seen.decision,
+            seen.novelty,
+            examples.benign,
+            rate=rate,
+            held_out=frame.height,
+            trim=True,
+        )
+        return replace(self, settings=settings, thresholds=thresholds)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Copy as the file's bytes, without the compiled scorers."""
+        return storage.from_bytes, (Model, storage.pack(self))

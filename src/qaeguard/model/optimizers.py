@@ -1,0 +1,68 @@
+"""Adam for exact gradients, and SPSA for losses that can only be measured."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from qaeguard.model.settings import Settings
+from qaeguard.quantum.jit import kernel
+
+_CALIBRATION_PAIRS = 25
+_FIRST_STEP = 2 * np.pi / 10  # As Qiskit's SPSA calibrates it.
+
+
+@kernel
+def _adam_step(
+    values: np.ndarray, gradient: np.ndarray, moments: np.ndarray, rate: float, step: int
+) -> None:
+    rate *= np.sqrt(1 - 0.999**step) / (1 - 0.9**step)
+    for k in range(len(values)):
+        # The tiny terms keep the moments of idle weights out of the slow subnormal range.
+        moments[0, k] = 0.9 * moments[0, k] + 0.1 * gradient[k] + 1e-30
+        moments[1, k] = 0.999 * moments[1, k] + 0.001 * gradient[k] ** 2 + 1e-30
+        values[k] -= rate * moments[0, k] / (np.sqrt(moments[1, k]) + 1e-8)
+
+
+class Adam:
+    """Moves a C-ordered array in place."""
+
+    def __init__(self, values: np.ndarray) -> None:
+        self._values = values.reshape(-1).view(values.real.dtype)
+        self._moments = np.zeros((2, len(self._values)))
+        self._dtype, self._steps = values.dtype, 0
+
+    def step(self, gradient: np.ndarray, rate: float) -> None:
+        """Take one step against the gradient."""
+        self._steps += 1
+        flat = np.ascontiguousarray(gradient, self._dtype).reshape(-1).view(self._values.dtype)
+        _adam_step(self._values, flat, self._moments, rate, self._steps)
+
+
+def spsa(
+    loss: Callable[[np.ndarray], float],
+    start: np.ndarray,
+    steps: int,
+    gains: Settings,
+    random: np.random.Generator,
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Minimise a loss; after each step, yield the new point and the two losses measured.
+
+    Step k has the rate a / (k + stability)^alpha and the perturbation c / k^gamma. Without `a`,
+    50 evaluations calibrate it so that the first step is about 2π / 10.
+    """
+
+    def probe(point: np.ndarray, size: float) -> tuple[np.ndarray, np.ndarray]:
+        direction = random.choice([-1.0, 1.0], len(point))
+        losses = np.array([loss(point + size * direction), loss(point - size * direction)])
+        return (losses[0] - losses[1]) / (2 * size) * direction, losses
+
+    if not steps or not len(start):
+        return
+    a, c, point = gains.spsa_a, gains.spsa_c, start
+    if a is None:
+        slope = np.mean([abs(probe(start, c)[0][0]) for _ in range(_CALIBRATION_PAIRS)])
+        a = _FIRST_STEP * (1 + gains.spsa_stability) ** gains.spsa_alpha / (float(slope) or 1.0)
+    for k in range(1, steps + 1):
+        gradient, losses = probe(point, c / k**gains.spsa_gamma)
+        point = point - a / (k + gains.spsa_stability) ** gains.spsa_alpha * gradient
+        yield point, losses

@@ -1,0 +1,97 @@
+"""Why a flow scored high: the features whose reset to a typical benign value lowers it most."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from qaeguard.model.encoding import Rows
+
+_WORTH_SAYING = 0.1  # A further reason must lower the log-odds by this share of all before it.
+_TRIALS = 50_000  # Altered rows that are scored at a time.
+_PROFILE_ROWS = 20_000
+
+
+def _shown(value: float | str | None) -> str:
+    if value is None or value != value:
+        return "unset"
+    return (
+        value if isinstance(value, str) else f"{value:.0f}" if abs(value) >= 1e5 else f"{value:g}"
+    )
+
+
+class Reason(NamedTuple):
+    """A feature, its value in the flow, its benign range, and what it adds to the log-odds."""
+
+    feature: str
+    value: float | str | None
+    benign: str
+    weight: float
+
+    def __str__(self) -> str:
+        return f"{self.feature} = {_shown(self.value)} (benign: {self.benign})"
+
+
+@dataclass(frozen=True)
+class Usual:
+    """What benign flows hold in one column: a typical number or category, and their range."""
+
+    number: float | None
+    category: str | None
+    range: str
+
+    @classmethod
+    def of(cls, series: pl.Series) -> "Usual":
+        """Describe a column by its median and central 90%, or by its commonest values."""
+        series = series.head(_PROFILE_ROWS).rename("value")
+        if series.dtype == pl.String:
+            counts = series.value_counts().sort("count", "value", descending=[True, False])
+            common = counts["value"].head(3).to_list()
+            return cls(None, common[0], ", ".join(map(_shown, common)) + ", …" * (len(counts) > 3))
+        numbers = series.to_numpy()
+        if not len(known := np.sort(numbers[np.isfinite(numbers)])):
+            return cls(None, None, "unset")
+        low, median, high = known[(np.array([0.05, 0.5, 0.95]) * len(known)).astype(int)].tolist()
+        span = _shown(low) if low == high else f"{_shown(low)} to {_shown(high)}"
+        if 2 * len(known) < len(numbers):
+            return cls(None, None, f"unset, or {span}")
+        return cls(median, None, span)
+
+    @property
+    def value(self) -> float | str | None:
+        """The typical value."""
+        return self.number if self.category is None else self.category
+
+
+def greedy_resets(
+    logit: Callable[[Rows], np.ndarray], rows: Rows, typical: Rows, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Reset each row's columns one by one, always the one that lowers its score most.
+
+    Returns:
+        The columns (rows, count) in that order, −1 where no more are worth saying, and the fall
+        in log-odds that each gave.
+    """
+    width, size = rows.cells.shape
+    chosen, falls = np.full((size, count), -1), np.zeros((size, count))
+    every, step = np.arange(width), max(1, _TRIALS // width)
+    for start in range(0, size, step):
+        live = np.arange(start, min(start + step, size))
+        now = rows.take(live)
+        level = logit(now)
+        for turn in range(count):
+            trials = now.take(np.repeat(np.arange(len(live)), width))
+            for part, usual in zip(trials, typical, strict=True):
+                if len(part):
+                    part.reshape(width, -1, width)[every, :, every] = usual
+            levels = np.where(
+                now.cells == typical.cells, np.inf, logit(trials).reshape(-1, width).T
+            )
+            best, fall = levels.argmin(axis=0), level - levels.min(axis=0)
+            worth = fall > (_WORTH_SAYING * falls[live].sum(axis=1).clip(0) if turn else -np.inf)
+            live, best, level = live[worth], best[worth], (level - fall)[worth]
+            chosen[live, turn], falls[live, turn] = best, fall[worth]
+            now = trials.take(np.flatnonzero(worth) * width + best)
+    return chosen, falls

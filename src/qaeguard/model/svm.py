@@ -1,0 +1,177 @@
+"""The SVM's dual, solved on a Gram matrix or, by working sets, on any number of states.
+
+With β = α y, it maximises Σ βᵢ yᵢ − ½ βᵀ K β subject to Σ βᵢ = 0 and 0 ≤ αᵢ ≤ costᵢ.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from qaeguard.quantum.embedding import Embedding
+from qaeguard.quantum.jit import kernel
+
+TOLERANCE = 1e-3  # The largest violation of optimality that is left, as in libsvm.
+_NEWCOMERS = 256  # Violators that each side adds to a working set.
+_MAX_FREE = 1024  # Free support vectors that stay in it.
+_BAND = 0.3  # Rows this near the margin are rescanned each round, the others only at the end.
+
+
+class Dual(NamedTuple):
+    """A solution: the coefficients β (rows,), the bias, and the objective's value."""
+
+    coefficients: np.ndarray
+    bias: float
+    loss: float
+
+
+class Repair(NamedTuple):
+    """What it took to make a Gram matrix positive semi-definite."""
+
+    lowest_eigenvalue: float
+    relative_change: float
+
+
+@kernel
+def _optimise_pairs(
+    gram: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+    beta: np.ndarray,
+    residual: np.ndarray,
+    tolerance: float,
+) -> None:
+    """Sequential minimal optimisation with second-order choice; residual is y − K β."""
+    size = len(beta)
+    diagonal = np.empty(size)
+    for k in range(size):
+        diagonal[k] = gram[k, k]
+    i, j, step = 0, 0, 0.0
+    for _ in range(1000 * size):
+        top, bottom, best, first = -np.inf, np.inf, 0.0, 0
+        for k in range(size):
+            residual[k] -= step * (gram[i, k] - gram[j, k])
+        for k in range(size):
+            if residual[k] > top and beta[k] < high[k]:
+                top, first = residual[k], k
+        i = first
+        for k in range(size):
+            gap = top - residual[k] if beta[k] > low[k] else 0.0
+            bottom = min(bottom, top - gap)
+            curvature = max(diagonal[i] + diagonal[k] - 2 * gram[i, k], 1e-12)
+            if gap * abs(gap) > best * curvature:
+                best, j, step = gap * gap / curvature, k, gap / curvature
+        if not top - bottom >= tolerance:
+            return
+        room_i, room_j = high[i] - beta[i], beta[j] - low[j]
+        step = min(step, room_i, room_j)
+        beta[i] = high[i] if step == room_i else beta[i] + step
+        beta[j] = low[j] if step == room_j else beta[j] - step
+    for k in range(size):
+        residual[k] -= step * (gram[i, k] - gram[j, k])
+
+
+def _bounds(signs: np.ndarray, costs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    limits = np.asarray(signs * costs, np.float64)
+    return np.minimum(limits, 0), np.maximum(limits, 0)
+
+
+def _bias_and_gap(
+    residual: np.ndarray, can_rise: np.ndarray, can_fall: np.ndarray
+) -> tuple[float, float]:
+    top = residual.max(where=can_rise, initial=-np.inf)
+    bottom = residual.min(where=can_fall, initial=np.inf)
+    free = can_rise & can_fall
+    return float(residual[free].mean() if free.any() else (top + bottom) / 2), float(top - bottom)
+
+
+def solve_gram(
+    gram: np.ndarray, signs: np.ndarray, costs: np.ndarray, *, tolerance: float = TOLERANCE
+) -> Dual:
+    """Solve the dual on a Gram matrix (rows, rows), for signs ±1 and costs (rows,)."""
+    low, high = _bounds(signs, costs)
+    beta, residual = np.zeros(len(signs)), signs.astype(np.float64)
+    _optimise_pairs(np.ascontiguousarray(gram, np.float64), low, high, beta, residual, tolerance)
+    bias, _ = _bias_and_gap(residual, beta < high, beta > low)
+    return Dual(beta, bias, float(beta @ (signs + residual) / 2))
+
+
+def _largest(values: np.ndarray, among: np.ndarray, count: int) -> np.ndarray:
+    rows = np.flatnonzero(among)
+    return rows if len(rows) <= count else rows[np.argpartition(values[rows], -count)[-count:]]
+
+
+def solve_states(
+    space: Embedding,
+    states: np.ndarray,
+    signs: np.ndarray,
+    costs: np.ndarray,
+    *,
+    guess: np.ndarray | None = None,
+    tolerance: float = TOLERANCE,
+) -> tuple[Dual, np.ndarray]:
+    """Solve the dual on all rows, with no rows × rows matrix.
+
+    The solution is one observable W = Σ βᵢ ρᵢ, so a scan for rows that violate optimality costs
+    one expectation a row. The worst of them join the free support vectors in a small problem.
+
+    Args:
+        space: the simulation that made the states.
+        states: one a row.
+        signs: (rows,) the labels, ±1.
+        costs: (rows,) C times each row's weight.
+        guess: (rows,) decision values of a near solution, which choose the first working set.
+        tolerance: the largest violation to leave.
+
+    Returns:
+        The solution, and W.
+    """
+    low, high = _bounds(signs, costs)
+    beta = np.zeros(len(signs))
+    precise = np.promote_types(states.dtype, np.float64)
+    observable = space.mixture(states[:0].astype(precise), beta[:0])
+    everyone = pool = np.arange(len(signs))
+    watched, residual = states, signs.astype(np.float64)
+    # At β = 0 all rows violate alike; a fixed scatter spreads the first choice over the file.
+    priority = signs - guess if guess is not None else everyone * 0.6180339887 % 1
+    while True:
+        can_rise, can_fall = beta[pool] < high[pool], beta[pool] > low[pool]
+        bias, gap = _bias_and_gap(residual, can_rise, can_fall)
+        if not gap >= tolerance:
+            if pool is everyone:
+                return Dual(beta, bias, float(beta @ (signs + residual) / 2)), observable
+            pool, watched = everyone, states
+        else:
+            rising, falling = can_rise & (residual >= bias), can_fall & (residual <= bias)
+            chosen = [
+                _largest(priority, rising, _NEWCOMERS),
+                _largest(-priority, falling, _NEWCOMERS),
+                _largest(np.abs(residual - bias), can_rise & can_fall, _MAX_FREE),
+            ]
+            local = np.unique(np.concatenate(chosen))
+            rows = pool[local]
+            members, moved = states[rows].astype(precise), beta[rows]
+            gram = np.ascontiguousarray(space.gram(members))
+            target = max(tolerance, gap / 10) / 2
+            _optimise_pairs(gram, low[rows], high[rows], moved, residual[local], target)
+            observable = observable + space.mixture(members, moved - beta[rows])
+            beta[rows] = moved
+            near = rising | falling | (np.abs(residual - bias) < _BAND)
+            if near.mean() < 0.5:
+                pool = pool[near]
+                watched = states[pool]
+        priority = residual = signs[pool] - expectations(space, watched, observable)
+
+
+def expectations(space: Embedding, states: np.ndarray, observable: np.ndarray) -> np.ndarray:
+    """Return tr(W ρ) (rows,), in blocks that stay in the processor's cache."""
+    blocks = np.split(states, range(2048, len(states), 2048))
+    return np.concatenate([space.expectation(block, observable) for block in blocks])
+
+
+def repair(gram: np.ndarray) -> tuple[np.ndarray, Repair]:
+    """Return the nearest positive semi-definite matrix: negative eigenvalues become zero."""
+    values, vectors = np.linalg.eigh(gram)
+    negative = values < 0
+    excess = vectors[:, negative] * np.sqrt(-values[negative])
+    change = np.linalg.norm(values[negative]) / (np.linalg.norm(values) or 1.0)
+    return gram + excess @ excess.T, Repair(float(values[0]), float(change))

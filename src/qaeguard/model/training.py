@@ -1,0 +1,138 @@
+"""Training a whole model, from a table to thresholds."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+from threadpoolctl import threadpool_limits
+
+from qaeguard.errors import InputError
+from qaeguard.model.calibration import Thresholds, hold_out, unsuspected
+from qaeguard.model.encoding import Rows
+from qaeguard.model.examples import Audit, Examples, giveaway_scores
+from qaeguard.model.grid import Grid
+from qaeguard.model.history import History, Progress, silent
+from qaeguard.model.model import Model
+from qaeguard.model.novelty import Novelty
+from qaeguard.model.reasons import Usual
+from qaeguard.model.settings import NOVELTY_BUDGET, Settings
+from qaeguard.model.supervised import Supervised
+from qaeguard.model.tables import conform
+from qaeguard.quantum.executor import Executor
+
+MIN_BENIGN_ONLY = 10
+# Fewer distinct benign rows say too little of what is usual to stand beside a classifier.
+MIN_BENIGN_FOR_NOVELTY = 200
+
+
+def _examples(
+    frame: pl.DataFrame,
+    labels: np.ndarray | None,
+    weights: np.ndarray | None,
+    families: pl.Series | None,
+    settings: Settings,
+    random: np.random.Generator,
+) -> Examples:
+    if labels is None and not settings.benign_only:
+        raise InputError("the flows have no labels; name their column, or train benign-only")
+    labels = np.zeros(frame.height, np.int8) if labels is None else np.asarray(labels)
+    weights = np.ones(frame.height) if weights is None else np.asarray(weights, np.float64)
+    if labels.shape != (frame.height,) or weights.shape != labels.shape:
+        raise InputError(f"labels and weights need one value for each of {frame.height} rows")
+    if not np.isin(labels, (0, 1)).all():
+        raise InputError("labels must be 0 for benign and 1 for an attack")
+    if settings.benign_only:
+        weights = weights * (labels == 0)
+    examples = Examples.merge(frame, labels, weights, families)
+    if settings.rows:
+        examples = examples.sample(settings.rows, random)
+    benign, attacks = (np.count_nonzero(w) for w in (examples.benign, examples.attack))
+    if settings.benign_only and benign < MIN_BENIGN_ONLY:
+        raise InputError(
+            f"too little to train on: {benign} distinct benign flows, "
+            f"and at least {MIN_BENIGN_ONLY} are needed"
+        )
+    if not (benign or attacks):
+        raise InputError("too little to train on: there are no flows, or all weights are zero")
+    if not (settings.benign_only or (benign and attacks)):
+        advice = "add attacks, or train benign-only" if benign else "add benign flows"
+        kind = "benign" if benign else "attacks"
+        raise InputError(f"the labels hold one class only, as all flows are {kind}; {advice}")
+    return examples
+
+
+def _novelty(
+    grid: Grid, cells: np.ndarray, counts: np.ndarray, *, trim: bool
+) -> tuple[Novelty, int]:
+    keep = unsuspected(grid, cells, counts) if trim else np.ones(len(counts), bool)
+    return Novelty.fit(grid, cells[:, keep], counts[keep]), round(counts[~keep].sum())
+
+
+@threadpool_limits.wrap(limits=1, user_api="blas")  # The matrices are too small for more.
+def train(
+    features: Any,
+    labels: np.ndarray | None,
+    settings: Settings,
+    *,
+    weights: np.ndarray | None = None,
+    families: pl.Series | None = None,
+    sensor: str | None = None,
+    executor: Executor | None = None,
+    progress: Progress = silent,
+) -> Model:
+    """Train a model. The same rows, in any order, and the same settings give the same model.
+
+    Args:
+        features: a polars or pandas frame, or a matrix.
+        labels: (rows,) 1 for an attack; a benign-only model needs none, and drops attacks.
+        settings: the preset and its changes.
+        weights: (rows,) how many flows each row stands for.
+        families: (rows,) each attack's family, or null.
+        sensor: remembered, so that another sensor's files are refused.
+        executor: runs the circuits of the optimisers without gradients, in place of the simulator.
+        progress: told of each step.
+    """
+    sampling, splitting, learning = np.random.default_rng(settings.seed).spawn(3)
+    examples = _examples(conform(features), labels, weights, families, settings, sampling)
+    grid = Grid.fit(examples.frame)
+    cells = grid.cells(examples.frame)
+    benign = np.flatnonzero(examples.benign)
+    fits, calibration = hold_out(examples.benign[benign], splitting)
+    fitting, history = benign[fits], History()
+    budgeted = settings.false_alarms is not None
+
+    with ThreadPoolExecutor(1) as aside:
+        novelty = None
+        if settings.benign_only or (settings.novelty and len(benign) >= MIN_BENIGN_FOR_NOVELTY):
+            arguments = (grid, cells[:, fitting], examples.benign[fitting])
+            novelty = aside.submit(_novelty, *arguments, trim=settings.benign_only)
+        usual = aside.submit(lambda: tuple(map(Usual.of, examples.frame[fitting[:20_000]])))
+        merit = giveaway_scores(examples, cells, grid.width)
+        stages: dict[str, Any] = {}
+        if not settings.benign_only:
+            seen = examples.benign.copy()
+            seen[benign[~fits]] *= not budgeted  # A budget needs benign flows that it never saw.
+            trainer = Supervised(settings, learning, history, progress, executor)
+            stages = trainer.fit(replace(examples, benign=seen), grid, cells, merit)
+        stages["novelty"], trimmed = novelty.result() if novelty else (None, 0)
+
+    used = stages["lookup"].columns[1:] if stages.get("lookup") else range(len(grid.columns))
+    unused = tuple(name for place, name in enumerate(grid.kinds) if place not in used)
+    audit = replace(Audit.of(examples, grid, merit), unused=unused, trimmed=trimmed)
+    rate = settings.false_alarms or NOVELTY_BUDGET
+    model = Model(
+        settings, grid, Thresholds(rate), usual.result(), audit, history, sensor=sensor, **stages
+    )
+    held = benign[calibration > 0]
+    decisions = model.assess(examples.frame[held], families=False).decision if budgeted else None
+    thresholds = Thresholds.fit(
+        decisions,
+        model.novelty(Rows.of(cells[:, held])) if model.novelty else None,
+        calibration[calibration > 0],
+        rate=rate,
+        held_out=round(examples.benign[benign[~fits]].sum()),
+        trim=settings.benign_only,
+    )
+    return replace(model, thresholds=thresholds)

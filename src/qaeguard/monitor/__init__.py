@@ -1,0 +1,1 @@
+"""Following live logs: alerts and health."""
