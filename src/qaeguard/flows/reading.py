@@ -4,12 +4,13 @@ import os
 import re
 import warnings
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
+from typing import TypeVar
 
 import polars as pl
 
@@ -20,6 +21,8 @@ from qaeguard.flows.plan import Plan
 from qaeguard.flows.records import Flows, NotFlowsError, OtherLogError, ReadOptions, Tally, concat
 from qaeguard.flows.sources import Paths, Source, expand, open_sources
 from qaeguard.flows.splitter import Splitter
+
+T = TypeVar("T")
 
 # Any text with commas looks like a table, so one that was not named must also be called one.
 _TABLE_NAME = re.compile(r"\.(csv|tsv|arff|json|jsonl|ndjson|parquet|pq)(\.\w+)?$", re.IGNORECASE)
@@ -45,7 +48,7 @@ def read(
         labelled: If false, ignore labels and keep every row.
     """
     options = ReadOptions(label, None if benign is None else str(benign), file_label, labelled)
-    flows = concat(_parse_all(scan(paths, options)))
+    flows = concat(in_order(Part.parse, scan(paths, options)))
     tally = flows.tally
     messages = list(tally.notes)
     if tally.rejected:
@@ -57,16 +60,17 @@ def read(
     return flows
 
 
-def _parse_all(parts: Iterator[Part]) -> Iterator[Flows]:
-    """Parse on threads, cutting only a few parts ahead."""
+def in_order(work: Callable[[Part], T], parts: Iterator[Part]) -> Iterator[T]:
+    """Run `work` on threads, cutting only a few parts ahead."""
     workers = min(pl.thread_pool_size(), 4)
     with ThreadPoolExecutor(workers) as pool:
-        running: deque[Future[Flows]] = deque()
+        running: deque[Future[T]] = deque()
         for part in parts:
-            running.append(pool.submit(part.parse))
+            running.append(pool.submit(work, part))
             if len(running) > workers:
                 yield running.popleft().result()
-        yield from (future.result() for future in running)
+        while running:
+            yield running.popleft().result()
 
 
 def scan(paths: Paths, options: ReadOptions) -> Iterator[Part]:

@@ -1,0 +1,42 @@
+"""The command line. Each verb imports its work only when it runs, so that --help is instant."""
+
+import logging
+import os
+import sys
+
+import typer
+
+from qaeguard.cli import calibrate, demo, inspect, score, train
+from qaeguard.cli.console import Messages, say
+from qaeguard.errors import InputError
+
+app = typer.Typer(
+    help="Detect intrusions in IoT traffic with a simulated quantum autoencoder and kernel.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(demo.demo)
+app.command()(train.train)
+app.command()(score.score)
+app.command()(calibrate.calibrate)
+app.command()(inspect.inspect)
+
+
+def main() -> None:
+    """Run a command; a user's mistake ends in one line and exit status 1."""
+    log = logging.getLogger("qaeguard")
+    log.handlers, log.propagate = [Messages()], False
+    log.setLevel(logging.INFO)
+    try:
+        app()
+    except BrokenPipeError:  # The reader, such as head, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except (InputError, OSError) as error:
+        if isinstance(error, OSError) and error.filename:
+            say(f"Error: {error.filename}: {error.strerror}")
+        else:
+            say(f"Error: {error}")
+        sys.exit(1)

@@ -1,0 +1,93 @@
+"""A model in words."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from qaeguard.model.model import Model
+
+Facts = Iterator[tuple[str, object]]
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.4g}%"
+
+
+def data_facts(model: "Model") -> Facts:
+    """Describe the training rows, and what is suspect about them."""
+    audit = model.audit
+    rows = audit.benign + audit.attacks
+    kind = f"{model.sensor} " if model.sensor not in (None, "table") else ""
+    yield "Trained on", f"{rows:,} {kind}flows: {audit.benign:,} benign, {audit.attacks:,} attacks"
+    repeats = f"{max(rows - audit.distinct, 0):,} rows repeat another's features"
+    yield "Duplicates", f"{repeats}; {audit.conflicting:,} distinct rows have conflicting labels"
+    if audit.trimmed:
+        yield "Trimmed", f"{audit.trimmed:,} strange flows were kept out of the fit as suspect"
+    if audit.giveaways:
+        named = ", ".join(f"{name} ({_percent(score)})" for name, score in audit.giveaways.items())
+        yield "Giveaways", f"one column alone nearly gives the label, so beware: {named}"
+    yield "Features", ", ".join(model.features)
+    if audit.unused:
+        yield (
+            "No amplitude",
+            f"constant, or over the classifier's register: {', '.join(audit.unused)}",
+        )
+    if model.families:
+        yield "Families", ", ".join(model.families.names)
+
+
+def circuit_facts(model: "Model") -> Facts:
+    """Describe the quantum stages and how their training ended."""
+    settings, history = model.settings, model.history
+    yield (
+        "Preset",
+        f"{settings.preset}, seed {settings.seed}" + ", benign-only" * settings.benign_only,
+    )
+    if classifier := model.classifier:
+        encoder, kernel = classifier.autoencoder, classifier.feature_map.ansatz
+        yield (
+            "Autoencoder",
+            f"{encoder.ansatz.circuit.n_qubits} qubits, {encoder.n_latent} latent, "
+            f"{encoder.ansatz.n_weights} weights; SWAP-test loss {history.swap_loss:.4f} "
+            f"(the best possible is {history.best_swap_loss:.4f})",
+        )
+        vectors = (
+            f", {history.support_vectors:,} support vectors" if history.support_vectors else ""
+        )
+        yield "Kernel", f"{kernel.circuit.n_qubits} qubits, {kernel.n_weights} weights{vectors}"
+        if history.repair is not None:
+            yield (
+                "Sampled kernel",
+                f"mean diagonal {history.kernel_diagonal:.3f}; clipping eigenvalues from "
+                f"{history.lowest_eigenvalue:.3g} to zero changed it by {_percent(history.repair)}",
+            )
+        noise = classifier.noise
+        gates = f"depolarizing {noise.one_qubit:g} / {noise.two_qubit:g}" if noise else "none"
+        shots = f"; trained for {settings.shots:,} shots" if settings.shots else ""
+        yield "Simulated noise", gates + ", in loading too" * bool(noise and noise.loading) + shots
+    if model.novelty:
+        yield "Novelty", f"trash probability on {model.novelty.n_qubits} qubits"
+
+
+def budget_facts(model: "Model", benign_per_day: float | None = None) -> Facts:
+    """Describe the false-alarm budget, and say if too few flows stand behind it."""
+    thresholds = model.thresholds
+    if not (model.novelty or thresholds.shared):
+        return
+    rate = thresholds.false_alarms
+    covers = "any alarm" if thresholds.shared and model.classifier else "novel"
+    daily = (
+        f", about {rate * benign_per_day:,.1f} flows a day at this traffic"
+        if benign_per_day
+        else ""
+    )
+    yield (
+        "False alarms",
+        f"budget {_percent(rate)} for {covers}{daily}; set on {thresholds.held_out:,} benign flows",
+    )
+    if not thresholds.supported:
+        yield (
+            "Warning",
+            f"too few benign flows to support that rate, which needs about {thresholds.needed:,} "
+            "held out; calibrate on more traffic",
+        )

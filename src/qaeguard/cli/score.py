@@ -1,0 +1,42 @@
+"""`qaeguard score`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from qaeguard.cli import backends, options
+from qaeguard.cli.console import progress_bars, say
+
+
+def score(
+    model: options.ModelFile,
+    files: options.Files,
+    output: Annotated[
+        Path | None,
+        Option("-o", "--output", metavar="OUT", help="A .csv, .parquet or .jsonl file."),
+    ] = None,
+    reasons: Annotated[
+        bool, Option("--reasons", help="Add the features that drove each alarm.")
+    ] = False,
+    cluster: options.Cluster = None,
+    backend: backends.Backend = None,
+    shots: backends.Shots = None,
+    seed: options.Seed = 0,
+) -> None:
+    """Give each flow a score and a verdict; without -o, as CSV on standard output."""
+    from qaeguard.jobs.inputs import Inputs
+    from qaeguard.jobs.scoring import score_files
+    from qaeguard.model.model import Model
+
+    options.check_output(output, [model, *files])
+    loaded, inputs = Model.load(model), Inputs(files)
+    executor = backends.executor(loaded, backend, shots, seed, cluster)
+    on_screen = output is None and sys.stdout.isatty()
+    with progress_bars(shown=not (on_screen or backend)) as inputs.progress:
+        verdicts = score_files(
+            loaded, inputs, output, executor=executor, cluster=cluster, reasons=reasons
+        )
+    counts = ", ".join(f"{verdicts[name]:,} {name}" for name in ("attack", "novel", "benign"))
+    say(f"{inputs.summary('scored')} Verdicts: {counts}.")

@@ -1,0 +1,1 @@
+"""Training, scoring and evaluating files, on threads or a cluster; the demo."""

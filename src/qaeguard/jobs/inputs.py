@@ -1,0 +1,134 @@
+"""The files that a job reads, and the count of what became of their rows."""
+
+import logging
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from qaeguard.errors import InputError
+from qaeguard.flows import Flows, Part, ReadOptions, Tally, scan, total_size
+from qaeguard.flows.reading import in_order
+from qaeguard.model.history import Progress, silent
+from qaeguard.model.model import Model
+
+log = logging.getLogger("qaeguard")
+
+T = TypeVar("T")
+Paths = Sequence[str | os.PathLike[str]]
+Filter = Callable[[Flows], np.ndarray]
+
+
+def _run(
+    work: Callable[[Any, Flows], T], keep: Filter | None, model: Model | None, part: Part
+) -> tuple[T, Tally, int]:
+    """All that happens to one part, on a thread or on a cluster's worker."""
+    flows = part.parse()
+    return work(model, flows.take(keep(flows)) if keep else flows), flows.tally, part.size
+
+
+def as_read(model: Model | None, flows: Flows) -> Flows:
+    """The work that leaves the flows as they are."""
+    return flows
+
+
+@dataclass
+class Inputs:
+    """Files, folders, globs or `-`, and how to label their flows.
+
+    Attributes:
+        paths: files with their own labels, or with none.
+        benign_paths: files whose flows are all benign.
+        attack_paths: files whose flows are all attacks.
+        label: the label column, if it has no usual name.
+        benign: the label that means benign, if it is no usual word.
+        keep: chooses the flows that the job sees, by a mask.
+        progress: told of the bytes done.
+        tally: the rows of the latest pass.
+    """
+
+    paths: Paths = ()
+    benign_paths: Paths = ()
+    attack_paths: Paths = ()
+    label: str | None = None
+    benign: str | None = None
+    keep: Filter | None = None
+    progress: Progress = silent
+    tally: Tally = field(default=Tally(), init=False)
+
+    @property
+    def every_path(self) -> list[str | os.PathLike[str]]:
+        """The paths of all three kinds."""
+        return [*self.paths, *self.benign_paths, *self.attack_paths]
+
+    def _parts(self, model: Model | None, labelled: bool) -> Iterator[Part]:
+        if not self.every_path:
+            raise InputError("no input; name at least one file of flows")
+        expect = None if model is None else (model.sensor, model.features)
+        options = ReadOptions(self.label, self.benign, None, labelled, expect)
+        for label, paths in ((None, self.paths), (0, self.benign_paths), (1, self.attack_paths)):
+            for part in scan(paths, replace(options, file_label=label)) if paths else ():
+                if options.expect is None and part.load:
+                    options = replace(options, expect=(part.plan.sensor, part.plan.types))
+                yield part
+
+    def map(
+        self,
+        work: Callable[[Any, Flows], T],
+        model: Model | None = None,
+        *,
+        labelled: bool,
+        cluster: str | None = None,
+    ) -> Iterator[T]:
+        """Yield work(model, flows) for each part of the input, in order and in bounded memory.
+
+        Damaged rows are logged as they come.
+
+        Args:
+            work: runs on threads or, pickled, on the workers of a cluster.
+            model: its features are what is read; without one, the first flows decide.
+            labelled: read labels, and leave out the rows of neither class.
+            cluster: the address of a Dask scheduler.
+        """
+        parts, task = self._parts(model, labelled), partial(_run, work, self.keep)
+        if cluster is None:
+            results = in_order(partial(task, model), parts)
+        else:
+            from qaeguard.jobs.cluster import on_cluster
+
+            results = on_cluster(task, model, parts, cluster)
+        self.tally, done, total = Tally(), 0, total_size(self.every_path) or 0
+        for result, tally, size in results:
+            said, self.tally = len(self.tally.damage), self.tally + tally
+            for message in (*self.tally.damage[said:], *tally.notes):
+                log.warning("%s", message)
+            done += size
+            self.progress("Reading", done, total)
+            yield result
+
+    def summary(self, verb: str) -> str:
+        """Return the line that ends every run: rows read, used and rejected."""
+        tally = self.tally
+        counts = [
+            f"{tally.read:,} rows read",
+            f"{tally.kept:,} {verb}",
+            f"{tally.rejected:,} rejected",
+        ]
+        if tally.rejected > len(tally.damage):
+            counts[-1] += f" (the first {len(tally.damage)} are listed above)"
+        if tally.skipped:
+            counts.append(f"{tally.skipped:,} skipped as not flows")
+        if tally.unlabelled:
+            counts.append(f"{tally.unlabelled:,} left out for a label of neither class")
+        return ", ".join(counts) + "."
+
+    def check_mostly_sound(self) -> None:
+        """Refuse input of which most rows were damaged."""
+        if 2 * self.tally.rejected > self.tally.read - self.tally.skipped:
+            raise InputError(
+                f"{self.tally.rejected:,} of {self.tally.read:,} rows are damaged, "
+                f"starting with {self.tally.damage[0]}"
+            )

@@ -1,0 +1,87 @@
+"""Streams of frames as CSV, JSON Lines or Parquet."""
+
+import logging
+import sys
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from typing import BinaryIO
+
+import polars as pl
+from polars.io.plugins import register_io_source
+
+from qaeguard.errors import InputError
+from qaeguard.files import replacing
+from qaeguard.text import UNPRINTABLE
+
+# What a spreadsheet would take for a formula.
+_FORMULA = r"^\s*[=+\-@]"
+
+
+def _inert(text: pl.Series) -> pl.Series:
+    """Keep text from acting in a spreadsheet or a terminal."""
+    if text.dtype != pl.String:
+        names = pl.Series(text.dtype.categories) if isinstance(text.dtype, pl.Enum) else None
+        return text if names is None else _inert(names).gather(text.to_physical()).alias(text.name)
+    if not text.str.contains(f"{_FORMULA}|[{UNPRINTABLE}]").any():
+        return text
+    return text.str.replace_all(f"[{UNPRINTABLE}]", "\ufffd").str.replace(_FORMULA, "'$0")
+
+
+def _csv(frames: Iterator[pl.DataFrame], stream: BinaryIO) -> None:
+    for number, frame in enumerate(frames):
+        safe = pl.DataFrame([_inert(column) for column in frame])
+        safe.columns = _inert(pl.Series(frame.columns)).to_list()
+        safe.write_csv(stream, include_header=number == 0)
+
+
+def _json_lines(frames: Iterator[pl.DataFrame], stream: BinaryIO) -> None:
+    for frame in frames:
+        frame.write_ndjson(stream)
+
+
+def _parquet(frames: Iterator[pl.DataFrame], stream: BinaryIO) -> None:
+    first, failures = next(frames), []
+
+    def source(*_: object) -> Iterator[pl.DataFrame]:
+        try:
+            yield from chain([first], frames)
+        except Exception as error:  # polars would wrap it in an error of its own.
+            failures.append(error)
+
+    register_io_source(source, schema=first.schema).sink_parquet(stream, compression="lz4")
+    if failures:
+        raise failures[0]
+
+
+_WRITERS = {".csv": _csv, ".jsonl": _json_lines, ".parquet": _parquet}
+
+
+def _aligned(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Give all frames the columns of the first that has rows; yield at least one."""
+    schema = None
+    dropped: set[str] = set()
+    for frame in frames:
+        if frame.height:
+            schema = schema or frame.schema
+            for name in set(frame.columns) - set(schema) - dropped:
+                dropped.add(name)
+                logging.getLogger("qaeguard").warning(
+                    "The identifying column %r is not written, as the first file lacks it.", name
+                )
+            if frame.schema != schema:
+                frame = pl.concat([schema.to_frame(), frame], how="diagonal").select(*schema)
+            yield frame
+    if schema is None:
+        yield frame
+
+
+def write(frames: Iterator[pl.DataFrame], path: Path | None) -> None:
+    """Write frames in the format that the path ends in, or as CSV to standard output."""
+    if path is None:
+        _csv(_aligned(frames), sys.stdout.buffer)
+        return
+    if path.suffix.lower() not in _WRITERS:
+        raise InputError(f"{path} must end in {', '.join(_WRITERS)}")
+    with replacing(path) as stream:
+        _WRITERS[path.suffix.lower()](_aligned(frames), stream)
