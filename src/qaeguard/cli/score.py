@@ -23,6 +23,11 @@ def score(
     cluster: options.Cluster = None,
     backend: backends.Backend = None,
     shots: backends.Shots = None,
+    mitigate: backends.Mitigate = False,
+    dynamical_decoupling: backends.Decoupling = False,
+    twirling: backends.Twirling = False,
+    budget: backends.Budget = None,
+    journal: backends.Journal = None,
     seed: options.Seed = 0,
 ) -> None:
     """Give each flow a score and a verdict; without -o, as CSV on standard output."""
@@ -32,7 +37,18 @@ def score(
 
     options.check_output(output, [model, *files])
     loaded, inputs = Model.load(model), Inputs(files)
-    executor = backends.executor(loaded, backend, shots, seed, cluster)
+    executor = backends.executor(
+        loaded,
+        backend,
+        shots,
+        seed,
+        cluster,
+        mitigate=mitigate,
+        dynamical_decoupling=dynamical_decoupling,
+        twirling=twirling,
+        budget=budget,
+        journal=journal,
+    )
     on_screen = output is None and sys.stdout.isatty()
     with progress_bars(shown=not (on_screen or backend)) as inputs.progress:
         verdicts = score_files(

@@ -1,5 +1,6 @@
 """The pipeline's four measurements on any SamplerV2."""
 
+import logging
 import os
 from collections.abc import Callable, Sequence
 from copy import copy
@@ -24,6 +25,7 @@ MAX_SHOTS = 100_000  # IBM's limit for one circuit.
 MAX_PAIRS = 1_000_000
 MAX_BITS = 14  # Outcomes are counted in a table with 2^bits columns.
 T = TypeVar("T")
+_log = logging.getLogger(__name__)
 
 
 class _Task(NamedTuple):
@@ -98,6 +100,7 @@ class Device:
         self._nothing = Plan(self.name, int(shots))
         self._transpiled: dict[tuple[Circuit, range], Transpiled] = {}
         self._rehearsed: Plan | None = None
+        self._running = False
 
     def plan(self, work: Callable[["Device"], object]) -> Plan:
         """Return what `work(device)` would still cost, and refuse circuits that are too deep.
@@ -110,13 +113,23 @@ class Device:
         return rehearsal._rehearsed
 
     def run(self, work: Callable[["Device"], T]) -> T:
-        """Plan all of `work`, get consent for it at once, then return `work(device)`."""
+        """Plan all of `work`, get consent for it at once, then return `work(device)`.
+
+        A run within another, or within a plan, is part of that one.
+        """
+        if self._running or self._rehearsed is not None:
+            return work(self)
         plan = self.plan(work)
         if self.real:
+            _log.info("Plan: %s.", plan)
             self.budget.approve(plan)
+        else:
+            _log.info("Simulating, at no cost, %s.", plan)
+        self._running = True
         try:
             return work(self)
         finally:
+            self._running = False
             self.budget.withdraw()
 
     @property

@@ -52,7 +52,10 @@ class Runner:
             return counts
         earlier = self.sent(key)
         job = earlier or self._send(key, cost, pubs())
-        _log.info("waiting for job %s: %s", job.job_id(), cost)
+        if self.budget:
+            _log.info("Waiting for job %s: %s.", job.job_id(), cost)
+        else:
+            _log.info("Simulating a job of %s circuits.", f"{cost.circuits:,}")
         with self._reporting(f"job {job.job_id()} gave no result"):
             if (result := job.result()) is None:  # As for a private job that was read before.
                 raise QiskitError("the service no longer holds it")
