@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -181,7 +181,7 @@ class Model:
         spread(work, frame.height, grain=_BLOCK)
         error = None
         if executor is not None:
-            decision, error = self.circuits.measure(self.amplitudes(frame), executor)
+            decision, error = executor.run(partial(self.circuits.measure, self.amplitudes(frame)))
         elif self.classifier and self.classifier.noise.loading:
             decision, _ = self.classifier.measure(
                 self.amplitudes(frame), Simulator(self.classifier.noise)

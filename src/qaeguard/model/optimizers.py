@@ -15,11 +15,11 @@ _FIRST_STEP = 2 * np.pi / 10  # As Qiskit's SPSA calibrates it.
 def _adam_step(
     values: np.ndarray, gradient: np.ndarray, moments: np.ndarray, rate: float, step: int
 ) -> None:
-    rate *= np.sqrt(1 - 0.999**step) / (1 - 0.9**step)
+    rate *= np.sqrt(1 - 0.99**step) / (1 - 0.9**step)
     for k in range(len(values)):
         # The tiny terms keep the moments of idle weights out of the slow subnormal range.
         moments[0, k] = 0.9 * moments[0, k] + 0.1 * gradient[k] + 1e-30
-        moments[1, k] = 0.999 * moments[1, k] + 0.001 * gradient[k] ** 2 + 1e-30
+        moments[1, k] = 0.99 * moments[1, k] + 0.01 * gradient[k] ** 2 + 1e-30
         values[k] -= rate * moments[0, k] / (np.sqrt(moments[1, k]) + 1e-8)
 
 

@@ -11,7 +11,7 @@ from qaeguard.errors import InputError
 
 def _from_pandas(name: str, column: Any) -> pl.Series:
     if column.dtype.kind in "biuf":
-        return pl.Series(name, column.to_numpy(np.float64, na_value=np.nan))
+        return pl.Series(name, column.to_numpy(np.float64, na_value=np.nan), nan_to_null=True)
     if column.dtype.kind in "mM":
         raise InputError(f"column {name!r} holds times; leave it out, or give it as a number")
     codes, values = column.factorize()
@@ -30,7 +30,8 @@ def as_frame(table: Any) -> pl.DataFrame:
     matrix = np.asarray(table, np.float64)
     if matrix.ndim != 2:
         raise InputError(f"features must be a table of rows and columns, got shape {matrix.shape}")
-    return pl.DataFrame({f"x{place}": column for place, column in enumerate(matrix.T)})
+    columns = {f"x{place}": column for place, column in enumerate(matrix.T)}
+    return pl.DataFrame(columns, nan_to_null=True)
 
 
 def _kind(series: pl.Series) -> str:

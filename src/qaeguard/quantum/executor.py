@@ -1,6 +1,7 @@
 """The four measurements that the pipeline needs, and their simulation: exact, noisy or sampled."""
 
-from typing import Protocol
+from collections.abc import Callable
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from qaeguard.quantum.circuit import IDEAL, Circuit, Noise
 from qaeguard.quantum.compression import compression
 from qaeguard.quantum.embedding import embedding
 
+T = TypeVar("T")
+
 _BLOCK = 4096  # Rows at a time, which bounds memory where a row's state is a density matrix.
 
 
@@ -16,6 +19,9 @@ class Executor(Protocol):
     """Runs the pipeline's circuits. `shots` is None where results are exact."""
 
     shots: int | None
+
+    def run(self, work: Callable[[Any], T]) -> T:
+        """Return work(self). A paid device first rehearses it, to ask for its whole cost once."""
 
     def swap_test(
         self, encoder: Circuit, angles: np.ndarray, n_latent: int, amplitudes: np.ndarray
@@ -51,6 +57,9 @@ class Simulator:
         if shots is not None and shots < 1:
             raise InputError(f"shots must be at least 1, got {shots}")
         self.noise, self.shots, self._random = noise, shots, np.random.default_rng(seed)
+
+    def run(self, work: Callable[[Any], T]) -> T:
+        return work(self)
 
     def _binomial(self, probability: np.ndarray) -> np.ndarray:
         if self.shots is None:

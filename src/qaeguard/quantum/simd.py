@@ -85,9 +85,7 @@ def _overload(operations: Sequence[Any], instruction: str) -> None:
     apply = _binary(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=_FUSED))
     for operation in operations:
         overload(operation, jit_options={"forceinline": True})(
-            lambda a, b: (
-                (lambda a, b: apply(a, b)) if Lanes in (type(a), type(b)) else None
-            )
+            lambda a, b: (lambda a, b: apply(a, b)) if Lanes in (type(a), type(b)) else None
         )
 
 

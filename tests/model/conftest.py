@@ -1,0 +1,25 @@
+import pytest
+
+from qaeguard.flows import read, synthetic_traffic, write_zeek
+from qaeguard.model.settings import Settings
+from qaeguard.model.training import train
+
+
+@pytest.fixture(scope="session")
+def synthetic(tmp_path_factory):
+    def flows(rows, seed, **options):
+        path = tmp_path_factory.mktemp("synthetic") / "conn.log"
+        write_zeek(synthetic_traffic(rows, seed=seed, **options), path)
+        return read(path)
+
+    return flows
+
+
+@pytest.fixture(scope="session")
+def traffic(synthetic):
+    return synthetic(6000, 0)
+
+
+@pytest.fixture(scope="session")
+def model(traffic):
+    return train(traffic.features, traffic.labels, Settings(steps=600), families=traffic.families)
