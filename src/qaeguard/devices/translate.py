@@ -37,8 +37,7 @@ def to_qiskit(circuit: Circuit | Ansatz, angles: np.ndarray | None = None) -> Qu
     `x[i]` and its weights `θ[i]`. One row of `angles` takes the place of all parameters.
     """
     require("qiskit", extra="ibm", purpose="A Qiskit circuit")
-    from qiskit.circuit import ParameterVector, QuantumCircuit
-    from qiskit.circuit.library import get_standard_gate_name_mapping
+    from qiskit.circuit import ParameterVector
 
     plain = circuit.circuit if isinstance(circuit, Ansatz) else circuit
     values: list[Any]
@@ -52,6 +51,13 @@ def to_qiskit(circuit: Circuit | Ansatz, angles: np.ndarray | None = None) -> Qu
             values[term.angle] += prod(factors, start=float(term.coefficient))
     else:
         values = list(ParameterVector("a", plain.n_angles))
+    return with_angles(plain, values)
+
+
+def with_angles(plain: Circuit, values: Sequence[Any]) -> QuantumCircuit:
+    """Return a Qiskit circuit whose angles are these numbers or expressions of parameters."""
+    from qiskit.circuit import QuantumCircuit
+    from qiskit.circuit.library import get_standard_gate_name_mapping
 
     standard, built = get_standard_gate_name_mapping(), QuantumCircuit(plain.n_qubits)
     for gate in plain.gates:
