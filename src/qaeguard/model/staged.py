@@ -9,6 +9,7 @@ import numpy as np
 
 from qaeguard.errors import InputError
 from qaeguard.model import svm
+from qaeguard.model.examples import signed_rows
 from qaeguard.model.history import History, Progress, silent
 from qaeguard.model.optimizers import spsa
 from qaeguard.model.settings import Settings
@@ -17,6 +18,7 @@ from qaeguard.quantum.executor import Executor, Simulator
 
 SPSA_STEPS = 50
 BATCH_SIZE = 16
+SCALES = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0)  # Of the ZZ map's inputs; SPSA starts from the best.
 # A measured kernel costs a circuit a pair, and its repair the cube of the rows.
 MAX_PAIRWISE_ROWS = 4000
 _LOSS_ROWS = 512  # The kernel's loss uses at most this many; the final SVM uses all.
@@ -31,6 +33,23 @@ class Protocol:
     random: np.random.Generator
     progress: Progress = silent
     history: History = field(default_factory=History)
+
+    @property
+    def _pairwise(self) -> bool:
+        return bool(self.executor.shots or self.settings.unit_diagonal)
+
+    def rows(self, benign: np.ndarray, attack: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Return the SVM's rows, signs and weights, from each row's copies of either class.
+
+        Where the kernel is measured, every copy is a row with shots of its own. Merged, a hundred
+        copies would share one draw, and the SVM would learn its error as a fact about them all.
+        """
+        rows, signs, weights = signed_rows(benign, attack)
+        if not self._pairwise:
+            return rows, signs, weights
+        copies = np.ceil(weights)
+        check_pairwise(int(copies.sum()))
+        return tuple(part.repeat(copies.astype(int)) for part in (rows, signs, weights / copies))
 
     def _batches(self, amplitudes: np.ndarray, weights: np.ndarray) -> np.ndarray:
         count = self.settings.batches * (self.settings.batch_size or BATCH_SIZE)
@@ -67,7 +86,7 @@ class Protocol:
     ) -> tuple[svm.Dual, np.ndarray]:
         """Solve the SVM on the kernel as the executor measures it; return the dual and W."""
         space, angles = feature_map.space(self.settings.gate_noise), feature_map.angles(z)
-        if self.executor.shots is None and not self.settings.unit_diagonal:
+        if not self._pairwise:
             return svm.solve_states(space, space.states(angles), signs, costs)
         dual = self._measured_dual(feature_map, z, signs, costs)
         return dual, space.mixture(space.states(angles), dual.coefficients)
@@ -116,8 +135,7 @@ class Protocol:
         """Return the ZZ map whose input scale gives the lowest loss; a poor one concentrates."""
         rows = self._loss_rows(signs)
         exact = replace(self, executor=Simulator(self.settings.gate_noise), history=History())
-        scales = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
-        maps = [replace(start, weights=np.append(start.weights[:-1], s)) for s in scales]
+        maps = [replace(start, weights=np.append(start.weights[:-1], s)) for s in SCALES]
         return min(maps, key=lambda m: exact.solve(m, z[rows], signs[rows], costs[rows])[0].loss)
 
     def fit_kernel(
@@ -177,6 +195,6 @@ def check_pairwise(rows: int) -> None:
     """Refuse more rows than a kernel can be measured on."""
     if rows > MAX_PAIRWISE_ROWS:
         raise InputError(
-            f"a kernel that is measured pair by pair takes at most {MAX_PAIRWISE_ROWS:,} distinct "
+            f"a kernel that is measured pair by pair takes at most {MAX_PAIRWISE_ROWS:,} "
             f"rows, got {rows:,}; take fewer rows, or set shots to 0 for the exact kernel"
         )
