@@ -1,7 +1,7 @@
 """A stand-in for IBM's service that keeps its jobs in a folder, so that they outlive a process.
 
-Signatures, statuses and errors follow qiskit-ibm-runtime. As a script, it runs `score` and is
-killed at the point that its second argument names.
+Signatures, statuses and errors follow qiskit-ibm-runtime. As a script, it runs `score`, or
+the command that follows, and is killed at the point that its second argument names.
 """
 
 import json
@@ -12,6 +12,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import qiskit_ibm_runtime
 from qiskit.primitives import PrimitiveResult
 from qiskit_ibm_runtime import RuntimeDecoder, RuntimeEncoder, SamplerV2
 from qiskit_ibm_runtime.exceptions import (
@@ -23,6 +24,7 @@ from qiskit_ibm_runtime.exceptions import (
 from qiskit_ibm_runtime.fake_provider import FakeManilaV2
 
 from qaeguard.devices import Device
+from qaeguard.devices.backends import suppression
 from qaeguard.devices.local import LocalSampler
 from qaeguard.quantum import library
 
@@ -81,6 +83,7 @@ class Service:
             "status": self.fates.get(number, "DONE"),
             "tags": options.environment.job_tags,
             "limit": options.max_execution_time,
+            "suppression": suppression(SimpleNamespace(options=options)),
             "usage": self.usage,
             "result": json.dumps(result, cls=RuntimeEncoder),
         }
@@ -100,6 +103,13 @@ class Sampler:
         return self.service.submit(pubs, shots, self.options)
 
 
+def stand_in(service, patch):
+    """Make every `ibm_*` name open this service; `patch` is a `setattr`."""
+    account = SimpleNamespace(backend=lambda name: service)
+    patch(qiskit_ibm_runtime, "QiskitRuntimeService", lambda: account)
+    patch(qiskit_ibm_runtime, "SamplerV2", lambda mode: Sampler(mode))
+
+
 def device(folder, service=None, **options):
     sampler = Sampler(service or Service(folder / "service"))
     return Device(sampler, **{"shots": 64, "journal": folder / "journal", **options})
@@ -116,7 +126,13 @@ def score(executor):
 
 
 if __name__ == "__main__":
+    from qaeguard.cli import main
     from qaeguard.devices import budget
 
     budget.JOB_CIRCUITS, folder = 2, Path(sys.argv[1])
-    device(folder, Service(folder / "service", kill=sys.argv[2]), budget=60).run(score)
+    service = Service(folder / "service", kill=sys.argv[2])
+    stand_in(service, setattr)
+    del sys.argv[1:3]
+    if sys.argv[1:]:
+        main()
+    device(folder, service, budget=60).run(score)

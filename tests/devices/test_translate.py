@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from qiskit import QuantumCircuit, qasm3
+from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter, ParameterVector
 from qiskit.circuit import library as qiskit_library
 from qiskit.quantum_info import Statevector, random_unitary
@@ -103,14 +103,13 @@ def test_a_step_that_is_not_unitary_is_named(name, arguments):
 
 
 @pytest.mark.parametrize("n", [1, 2, 3])
-def test_the_measurement_circuit_survives_openqasm(n):
+def test_the_measurement_circuit_reads_the_basis(n):
     circuit, basis = library.zz_map(n, 1).circuit, random_unitary(2**n, seed=1).data
     angles = np.random.default_rng(0).normal(size=(1, circuit.n_angles))
-    text = translate.to_qasm(translate.measurement_circuit(circuit, basis), range(n))
-    loaded = qasm3.loads(text).assign_parameters(angles[0]).remove_final_measurements(False)
+    bound = translate.measurement_circuit(circuit, basis).assign_parameters(angles[0])
     space = embedding(circuit)
     expected = space.probabilities(space.states(angles), basis)[0]
-    np.testing.assert_allclose(Statevector(loaded).probabilities(), expected, atol=1e-7)
+    np.testing.assert_allclose(Statevector(bound).probabilities(), expected, atol=1e-7)
 
 
 def test_size_and_drawing():

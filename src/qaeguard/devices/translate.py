@@ -1,4 +1,4 @@
-"""Circuits to Qiskit and back; drawings, sizes and OpenQASM. Qiskit is imported on first use."""
+"""Circuits to Qiskit and back; drawings and sizes. Qiskit is imported on first use."""
 
 from __future__ import annotations
 
@@ -247,14 +247,6 @@ def size(circuit: Circuit | Ansatz | QuantumCircuit) -> Size:
         built.depth(lambda step: step.name not in uncounted),
         sum(len(step.qubits) == 2 for step in gates),
     )
-
-
-def to_qasm(circuit: Circuit | Ansatz | QuantumCircuit, measured: Iterable[int] = ()) -> str:
-    """Return OpenQASM 3 whose inputs are the parameters; bit i of `c` reads `measured[i]`."""
-    built = _as_qiskit(circuit)
-    from qiskit import qasm3
-
-    return qasm3.dumps(with_measurements(built, measured))
 
 
 def with_measurements(circuit: QuantumCircuit, measured: Iterable[int]) -> QuantumCircuit:

@@ -45,7 +45,7 @@ class Tensor(NDArrayOperatorsMixin):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **_: Any) -> "Tensor":
         if ufunc is np.log1p:
-            return np.log(1 + self)  # type: ignore[return-value]
+            return np.log(1 + self)
         operands = [self.graph.tensor(value, self.dtype) for value in inputs]
         if ufunc in _COMPARISONS:
             return self.graph.node(_COMPARISONS[ufunc], operands, bool)

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 
 VERSION = 1
 _OUTPUTS = ("score", "verdict", "family")
+# A threshold is the very value of some benign flow, which may be a common one. Summed in another
+# order, that value must not pass it.
+_ROUNDING = 1e-4
 Tensor = Any  # A `graph.Tensor`, which NumPy's annotations do not know.
 
 
@@ -92,7 +95,7 @@ class _Features:
     def standardised(self, zscore: ZScore) -> Tensor:
         """Return the amplitudes of the paper's encoding, before normalisation."""
         numbers: Tensor = np.concatenate([row.astype(np.float64) for row in self._rows])
-        scores = (numbers - zscore.mean[:, None]) / zscore.deviation[:, None]
+        scores: Tensor = (numbers - zscore.mean[:, None]) / zscore.deviation[:, None]
         scores = np.clip(np.where(abs(numbers) < np.inf, scores, 0), -zscore.LIMIT, zscore.LIMIT)
         empty = abs(scores).then("ReduceMax", axes=[0]) < 1 / zscore.LIMIT
         return np.where(empty, np.eye(len(self._rows), 1), scores).astype(np.float32)
@@ -174,11 +177,11 @@ def to_onnx(model: Model) -> bytes:
     if model.novelty:
         x = features.looked_up(model.novelty.lookup)
         novelty = (model.novelty.observable @ x * x).sum(0) / _squared_norm(x)
-        verdict = np.where(novelty > model.thresholds.novel, NOVEL, verdict)
+        verdict = np.where(novelty > model.thresholds.novel * (1 + _ROUNDING), NOVEL, verdict)
     if model.classifier:
         expectations = _expectations(model, features)
         decision = expectations[0] + model.classifier.bias
-        attack = decision > model.thresholds.attack
+        attack = decision > model.thresholds.attack + _ROUNDING
         verdict = np.where(attack, ATTACK, verdict)
         if model.families:
             names = model.families.names
