@@ -1,6 +1,7 @@
 """`qaeguard score --backend` and training on a sampler, against the stand-in service."""
 
 import io
+import logging
 import os
 import signal
 import subprocess
@@ -40,7 +41,7 @@ def service(double, tmp_path):
 
 
 @pytest.fixture
-def score(double, service, folder, monkeypatch, capsys):
+def score(double, service, folder, monkeypatch, capsys, caplog):
     """Runs the command, with `typed` on a terminal if given; returns status, output and errors."""
 
     def run(*options, model="shallow.qae", typed=None):
@@ -53,6 +54,9 @@ def score(double, service, folder, monkeypatch, capsys):
         return ended.value.code, *capsys.readouterr()
 
     double.stand_in(service, monkeypatch.setattr)
+    caplog.set_level(logging.INFO, "qaeguard")  # These three undo what `main` does to the log.
+    monkeypatch.setattr(logging.getLogger("qaeguard"), "handlers", [])
+    monkeypatch.setattr(logging.getLogger("qaeguard"), "propagate", True)
     monkeypatch.chdir(folder)
     return run
 

@@ -108,7 +108,7 @@ def test_other_gate_sets_run_quietly_with_mitigation(name, caplog):
     task = (library.real_amplitudes(3, 1).circuit, np.array([[0.7, 0.9, 2]]), 2, np.eye(2, 8))
     latent = open_device(name, mitigate=True).latent(*task)
     np.testing.assert_allclose(latent, Simulator().latent(*task), atol=0.1)
-    assert not caplog.records
+    assert all(record.levelname == "INFO" for record in caplog.records)
 
 
 def test_a_seed_fixes_the_run_and_each_call_draws_anew():

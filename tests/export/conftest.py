@@ -1,3 +1,4 @@
+import logging
 import sys
 from functools import cache
 
@@ -42,7 +43,7 @@ def trained(flows):
 
 
 @pytest.fixture
-def command(trained, tmp_path, monkeypatch, capsys):
+def command(trained, tmp_path, monkeypatch, capsys, caplog):
     """Runs a verb on a model of some kind, and gives the exit status, the output and the errors."""
 
     def run(verb, kind, *arguments):
@@ -52,5 +53,8 @@ def command(trained, tmp_path, monkeypatch, capsys):
             main()
         return ended.value.code, *capsys.readouterr()
 
+    caplog.set_level(logging.INFO, "qaeguard")  # These three undo what `main` does to the log.
+    monkeypatch.setattr(logging.getLogger("qaeguard"), "handlers", [])
+    monkeypatch.setattr(logging.getLogger("qaeguard"), "propagate", True)
     monkeypatch.chdir(tmp_path)
     return run

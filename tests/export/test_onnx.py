@@ -74,7 +74,7 @@ def test_any_names_and_kinds_of_column(columns):
     assert_same(train(frame, np.arange(90) % 2, Settings.of("hardware", steps=20)), frame)
 
 
-@pytest.mark.parametrize("kind", ["default", "benign-only"])
+@pytest.mark.parametrize("kind", ["budgeted", "benign-only"])
 def test_a_flow_on_the_threshold_stays_benign(trained, flows, kind):
     for row in range(8):
         flow = flows.features[row]

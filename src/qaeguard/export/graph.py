@@ -29,6 +29,7 @@ _ARITHMETIC: dict[Any, str] = {
 _COMPARISONS: dict[Any, str] = {
     np.greater: "Greater",
     np.less: "Less",
+    np.bitwise_or: "Or",
     np.less_equal: "LessOrEqual",
 }
 
@@ -46,6 +47,9 @@ class Tensor(NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **_: Any) -> "Tensor":
         if ufunc is np.log1p:
             return np.log(1 + self)
+        if self.dtype == bool and ufunc in _ARITHMETIC:
+            number = self.astype(np.float64)
+            return ufunc(*(number if value is self else value for value in inputs))
         operands = [self.graph.tensor(value, self.dtype) for value in inputs]
         if ufunc in _COMPARISONS:
             return self.graph.node(_COMPARISONS[ufunc], operands, bool)

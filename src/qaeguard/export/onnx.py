@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 
 VERSION = 1
 _OUTPUTS = ("score", "verdict", "family")
-# A threshold is the very value of some benign flow, which may be a common one. Summed in another
-# order, that value must not pass it.
+# A threshold set by a budget is the very value of some benign flow, maybe a common one. Summed in
+# another order, that value must not pass it.
 _ROUNDING = 1e-4
 Tensor = Any  # A `graph.Tensor`, which NumPy's annotations do not know.
 
@@ -160,6 +160,12 @@ def _squared_norm(x: Tensor) -> Tensor:
     return (x * x).sum(0) + 1e-35
 
 
+def _settled(values: Tensor, threshold: float, rounding: float) -> Tensor:
+    """Return values in double precision, with those just past the threshold put back on it."""
+    values = values.astype(np.float64)
+    return np.where(values > threshold + rounding, values, np.minimum(values, threshold))
+
+
 def to_onnx(model: Model) -> bytes:
     """Return an ONNX model with one input a feature, and the outputs of `Assessment.frame`."""
     require("onnx", extra="onnx", purpose="Writing ONNX")
@@ -170,18 +176,20 @@ def to_onnx(model: Model) -> bytes:
             "a model with noisy loading needs a density matrix for each flow, which the ONNX "
             "export does not compute; train it again without noisy loading"
         )
-    graph = Graph(model.features)
+    graph, limits = Graph(model.features), model.thresholds
     features = _Features(graph, model.grid.columns)
     decision = novelty = family = None
     verdict: Tensor = np.int64(BENIGN)
     if model.novelty:
         x = features.looked_up(model.novelty.lookup)
         novelty = (model.novelty.observable @ x * x).sum(0) / _squared_norm(x)
-        verdict = np.where(novelty > model.thresholds.novel * (1 + _ROUNDING), NOVEL, verdict)
+        novelty = _settled(novelty, limits.novel, _ROUNDING * limits.novel)
+        verdict = np.where(novelty > limits.novel, NOVEL, verdict)
     if model.classifier:
         expectations = _expectations(model, features)
         decision = expectations[0] + model.classifier.bias
-        attack = decision > model.thresholds.attack + _ROUNDING
+        decision = _settled(decision, limits.attack, _ROUNDING * limits.shared)
+        attack = decision > limits.attack
         verdict = np.where(attack, ATTACK, verdict)
         if model.families:
             names = model.families.names
@@ -189,8 +197,7 @@ def to_onnx(model: Model) -> bytes:
                 "ArgMax", dtype=np.int64, keepdims=0
             )
             family = graph.tensor([*names, ""], object)[np.where(attack, best, len(names))]
-    parts = [None if part is None else part.astype(np.float64) for part in (decision, novelty)]
-    score = probability(model.thresholds.logit(*parts))
+    score = probability(limits.logit(decision, novelty))
     values = zip(_OUTPUTS, (score, graph.tensor(VERDICTS, object)[verdict], family), strict=True)
     metadata = {
         "version": str(VERSION),
