@@ -6,7 +6,7 @@ import os
 import sys
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import chain
@@ -92,6 +92,11 @@ def total_size(paths: Paths) -> int | None:
     return sum(Path(name).stat().st_size for name in files)
 
 
+def compressed(head: bytes) -> bool:
+    """Tell whether a file that starts with these bytes is one compressed stream."""
+    return head.startswith(tuple(_CODECS))
+
+
 class _Meter:
     """Reads a stream in steps, and counts the bytes handed on."""
 
@@ -142,7 +147,7 @@ def _decompress(name: str, make: Callable[[], Any], steps: Iterator[bytes]) -> I
     yield b"".join(pieces)
 
 
-def open_sources(file: str, found: bool) -> Iterator[Source]:
+def open_sources(file: str, found: bool) -> Generator[Source, None, None]:
     """Open a file, or in turn each member of a zip archive."""
     try:
         opened = nullcontext(sys.stdin.buffer) if file == STDIN else Path(file).open("rb")  # noqa: SIM115

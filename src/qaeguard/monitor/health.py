@@ -1,0 +1,125 @@
+"""How a watcher is doing: counts, lag, and the alarm rate against its budget."""
+
+import time
+from collections import Counter
+
+import polars as pl
+
+from qaeguard.flows import Tally
+from qaeguard.model.calibration import Thresholds
+
+# Alarms are over budget at this multiple of it, given enough of them to rule out chance.
+_EXCESS, _ENOUGH = 3, 20
+# So many hosts' alarms are put down to those hosts, and not to a change in the traffic.
+_LOUD_HOSTS = 3
+_TRACKED_HOSTS = 100
+# A flow's weight in the alarm rate halves over as many flows as the budget gives this many alarms.
+_HALF_LIFE = 50
+
+
+class AlarmRate:
+    """The recent share of flows that raise the alarms which a model's budget covers."""
+
+    def __init__(self, thresholds: Thresholds) -> None:
+        self.budget, self._shared = thresholds.false_alarms, thresholds.shared
+        self._flows = self._alarms = 0.0
+        self._hosts: dict[str, float] = {}
+
+    def add(self, flows: int, alarms: pl.DataFrame | None) -> None:
+        """Count a batch of flows, and the alarms among them."""
+        kept = 0.5 ** (flows * self.budget / _HALF_LIFE)
+        self._flows, self._alarms = self._flows * kept + flows, self._alarms * kept
+        hosts = {host: count * kept for host, count in self._hosts.items()}
+        if alarms is not None:
+            covered = alarms if self._shared else alarms.filter(pl.col("verdict") == "novel")
+            self._alarms += covered.height
+            loudest = covered["src_ip"].drop_nulls().value_counts(sort=True).head(_TRACKED_HOSTS)
+            hosts |= {host: hosts.get(host, 0) + count for host, count in loudest.rows()}
+        self._hosts = {host: hosts[host] for host in _largest(hosts, _TRACKED_HOSTS)}
+
+    @property
+    def value(self) -> float:
+        """The share."""
+        return self._alarms / self._flows if self._flows else 0.0
+
+    def _over(self, alarms: float) -> bool:
+        return alarms >= max(_ENOUGH, _EXCESS * self.budget * self._flows)
+
+    @property
+    def drifted(self) -> bool:
+        """Whether the rate is far over budget even without the loudest hosts."""
+        hosts = self._hosts
+        return self._over(self._alarms - sum(hosts[h] for h in _largest(hosts, _LOUD_HOSTS)))
+
+    @property
+    def advice(self) -> str:
+        """What to do about the rate, if anything."""
+        if self.drifted:
+            return "Many hosts alarm. If they are benign, traffic has drifted: run calibrate."
+        if self._over(self._alarms) and self._hosts:
+            return f"Over budget because of a few hosts, most of all {_largest(self._hosts, 1)[0]}."
+        return ""
+
+
+def _largest(counts: dict[str, float], many: int) -> list[str]:
+    return sorted(counts, key=counts.__getitem__, reverse=True)[:many]
+
+
+class Health:
+    """The counts of one run.
+
+    Attributes:
+        tally: what became of the rows.
+        alarms: the flows of each verdict but `benign`, including those allowed.
+        allowed: the alarms that the allow-list dropped.
+        folded: the alarms that were past the limit on new alerts.
+        alerts: the groups opened.
+        backlog: the bytes on disk that wait to be read.
+        caught_up: when nothing was last waiting, by `time.monotonic`.
+        blocked: whether the alert file cannot be written now.
+        model: the model's SHA-256.
+    """
+
+    def __init__(self, thresholds: Thresholds, model: str) -> None:
+        self.rate, self.model = AlarmRate(thresholds), model
+        self.tally = Tally()
+        self.alarms: Counter[str] = Counter(attack=0, novel=0)
+        self.allowed = self.folded = self.alerts = self.backlog = 0
+        self.caught_up, self.blocked = time.monotonic(), False
+        self._last_status = self.caught_up, 0
+
+    @property
+    def lag(self) -> float:
+        """The seconds since nothing was waiting."""
+        return time.monotonic() - self.caught_up
+
+    def status(self) -> str:
+        """Give the status line; the throughput is that since the last call."""
+        now, scored, rate = time.monotonic(), self.tally.kept, self.rate
+        (then, before), self._last_status = self._last_status, (now, scored)
+        speed = (scored - before) / max(now - then, 1e-3)
+        waiting = f" ({self.backlog / 1e6:,.1f} MB)" if self.backlog else ""
+        facts = [
+            f"{scored:,} scored",
+            f"{speed:,.{1 if speed < 10 else 0}f} flows/s",
+            f"lag {self.lag:,.1f} s{waiting}",
+            f"{self.tally.rejected:,} rejected",
+            f"{self.alerts:,} alerts",
+            *[f"{self.folded:,} alarms folded"] * bool(self.folded),
+            f"alarm rate {100 * rate.value:.3g}% (budget {100 * rate.budget:.3g}%)",
+        ]
+        advice = "Paused: the alert file cannot be written." if self.blocked else rate.advice
+        return f"{', '.join(facts)}. {advice}".rstrip()
+
+    def summary(self) -> str:
+        """Give the line that ends a run."""
+        tally = self.tally
+        rows = f"{tally.read:,} rows read, {tally.kept:,} scored, {tally.rejected:,} rejected"
+        if tally.skipped:
+            rows += f", {tally.skipped:,} skipped as not flows"
+        alarms = f"{self.alarms['attack']:,} attack, {self.alarms['novel']:,} novel"
+        if self.allowed:
+            alarms += f"; {self.allowed:,} allow-listed"
+        if self.folded:
+            alarms += f"; {self.folded:,} folded past the alert limit"
+        return f"{rows}. Alarms: {alarms}. Alerts: {self.alerts:,}."
