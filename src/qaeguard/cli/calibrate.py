@@ -17,6 +17,7 @@ def calibrate(
         Path, Option("-o", "--output", metavar="MODEL", help="The .qae file to write.")
     ],
     false_alarms: options.FalseAlarms = None,
+    trim: options.Trim = None,
     label: options.Label = None,
     benign: options.Benign = None,
 ) -> None:
@@ -28,7 +29,7 @@ def calibrate(
     options.check_model_output(output)
     inputs = Inputs(files, label=label, benign=benign)
     with progress_bars() as inputs.progress:
-        fitted = calibrate_files(Model.load(model), inputs, false_alarms)
+        fitted = calibrate_files(Model.load(model), inputs, false_alarms, trim)
     fitted.model.save(output)
     show([*budget_facts(fitted.model, fitted.benign_per_day), ("Model", output)])
     say(inputs.summary("used"))

@@ -85,6 +85,12 @@ def budget_facts(model: "Model", benign_per_day: float | None = None) -> Facts:
         "False alarms",
         f"budget {_percent(rate)} for {covers}{daily}; set on {thresholds.held_out:,} benign flows",
     )
+    if thresholds.attack >= 1:
+        yield (
+            "Warning",
+            "the classifier took many of these flows for attacks, so its threshold rose to "
+            f"{thresholds.attack:.2f} and it will miss real ones; check that they are benign",
+        )
     if not thresholds.supported:
         yield (
             "Warning",

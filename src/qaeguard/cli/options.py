@@ -20,6 +20,10 @@ FalseAlarms = Annotated[
     float | None,
     Option(metavar="RATE", help="The share of benign flows that may raise an alarm, e.g. 0.001."),
 ]
+Trim = Annotated[
+    bool | None,
+    Option(help="Allow for 1% of hidden attacks; the default unless the labels name attacks."),
+]
 Cluster = Annotated[
     str | None,
     Option(metavar="ADDRESS", help="Spread the work over this Dask scheduler's workers."),

@@ -76,8 +76,11 @@ def train_files(inputs: Inputs, settings: Settings) -> Fitted:
     return _fitted(model, reservoir)
 
 
-def calibrate_files(model: Model, inputs: Inputs, false_alarms: float | None) -> Fitted:
+def calibrate_files(model: Model, inputs: Inputs, false_alarms: float | None, trim: bool | None = None) -> Fitted:
     """Reset a model's thresholds on the benign and unlabelled flows of files."""
     reservoir = _collect(inputs, model, model.settings.seed, need_labels=False)
     weights = reservoir.marks["weight"] * (reservoir.marks["label"] == 0)
-    return _fitted(model.calibrate(reservoir.features, false_alarms, weights.to_numpy()), reservoir)
+    if trim is None:
+        trim = not reservoir.marks["label"].max()
+    model = model.calibrate(reservoir.features, false_alarms, weights=weights.to_numpy(), trim=trim)
+    return _fitted(model, reservoir)

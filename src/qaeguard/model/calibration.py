@@ -13,6 +13,9 @@ from qaeguard.model.novelty import RIDGE, Novelty
 _HELD_OUT = 0.25
 _MAX_HIDDEN = 0.012  # The most of a log that trimming may take for attacks.
 _EXCESS = 0.004  # How many more rows than the budget may pass the fence in a clean log.
+_CHANCE = 8  # And how many more may do so by chance, which matters in a small log.
+_MARGIN_WEIGHT, _NOVELTY_WEIGHT = 3.0, 2.0
+_SLIVER = 0.01
 _TINY = 1e-9
 
 
@@ -57,12 +60,14 @@ def unsuspected(grid: Grid, cells: np.ndarray, counts: np.ndarray) -> np.ndarray
     return scores <= _fence(scores, 0.005)
 
 
-def _novelty_limit(scores: np.ndarray, weights: np.ndarray, rate: float, *, trim: bool) -> float:
-    """Return the plain quantile, unless far too many rows lie past the fence to be benign."""
-    fence = _fence(scores, rate)
-    if trim and weights[scores > fence].sum() > (rate + _EXCESS) * weights.sum():
-        return max(fence, float(_quantile(scores, weights, 1 - rate - _MAX_HIDDEN)))
-    return float(_quantile(scores, weights, 1 - rate))
+def _novelty_limit(
+    scores: np.ndarray, weights: np.ndarray, rate: float, *, held_out: int, trim: bool
+) -> float:
+    """Return the plain quantile, unless the rows are too few or hide attacks past the fence."""
+    fence, level = _fence(scores, rate), (1 - rate) * (1 + 1 / max(held_out, 1))
+    if trim and weights[scores > fence].sum() > (rate + _EXCESS) * weights.sum() + _CHANCE:
+        return max(fence, float(_quantile(scores, weights, level - _MAX_HIDDEN)))
+    return max(fence if level > 1 else _TINY, float(_quantile(scores, weights, level)))
 
 
 @dataclass(frozen=True)
@@ -75,8 +80,7 @@ class Thresholds:
         held_out: the benign flows that the thresholds were set on.
         attack: the decision value above which the verdict is `attack`.
         novel: the novelty above which a flow that passes the classifier is `novel`.
-        typical: the median novelty of those flows.
-        spread: the logarithm of their 99% point over that median.
+        spread: the logarithm of those flows' 99% point of novelty over its median.
     """
 
     false_alarms: float
@@ -84,7 +88,6 @@ class Thresholds:
     held_out: int = 0
     attack: float = 0.0
     novel: float = 1.0
-    typical: float = 1.0
     spread: float = 1.0
 
     @classmethod
@@ -112,12 +115,14 @@ class Thresholds:
             counted = weights * ~confident
             attack = max(0.0, float(_quantile(decisions, counted, 1 - share)))
             left = rate - counted[decisions > attack].sum() / counted.sum()
+            passed = decisions <= attack
+            novelty, weights = None if novelty is None else novelty[passed], weights[passed]
         if novelty is None:
             return cls(rate, decisions is not None, held_out, attack)
         typical, high = _quantile(novelty, weights, [0.5, 0.99]).clip(_TINY).tolist()
-        novel = _novelty_limit(novelty, weights, left, trim=trim)
+        novel = _novelty_limit(novelty, weights, left, held_out=held_out, trim=trim)
         spread = float(np.log(max(min(high, novel) / typical, 2.0)))
-        return cls(rate, decisions is not None, held_out, attack, novel, typical, spread)
+        return cls(rate, decisions is not None, held_out, attack, novel, spread)
 
     @property
     def needed(self) -> int:
@@ -130,12 +135,16 @@ class Thresholds:
         return self.held_out >= self.needed
 
     def logit(self, decision: Any, novelty: Any) -> Any:
-        """Return the log-odds of the score, from either or both of its parts."""
+        """Return the score's log-odds from either or both of its parts; an alarm's are positive."""
         if novelty is None:
             return decision - self.attack
-        novelty = np.maximum(novelty, _TINY)
+        excess = np.log(novelty / self.novel + _TINY) * (_NOVELTY_WEIGHT / self.spread)
         if decision is None:
-            return np.log(novelty / max(self.novel, _TINY)) * (2 / self.spread)
-        strangeness = np.log(novelty / self.typical) * (2 / self.spread)
-        margin = decision - self.attack
-        return np.maximum(margin, 0) + np.log1p(np.exp(-abs(margin))) + strangeness - 3
+            return excess
+        # Softplus, since a confident "benign" means little far from the training data.
+        margin = _MARGIN_WEIGHT * (decision - self.attack)
+        joined = np.maximum(margin, 0) + np.log1p(np.exp(-abs(margin))) + excess
+        # A value on the wrong side of zero for its verdict moves just across, and keeps its order.
+        side = np.float32(2) * ((decision > self.attack) | (novelty > self.novel)) - 1
+        joined *= side
+        return side * np.maximum(joined, _SLIVER / (1 - np.minimum(joined, 0)))

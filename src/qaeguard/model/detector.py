@@ -55,6 +55,7 @@ class Detector(ClassifierMixin, Estimator):
     random_state: Any = 0
     rows: int | None = None
     benign_only: bool | None = None
+    trim: bool | None = None
     novelty: bool | None = None
     false_alarms: float | None = None
     encoding: str | None = None
@@ -108,7 +109,7 @@ class Detector(ClassifierMixin, Estimator):
             (np.arange(2), None) if y is None else _encoded(y, benign_only=settings.benign_only)
         )
         if families is not None and not isinstance(families, pl.Series):
-            families = pl.Series([f if isinstance(f, str) else None for f in families], dtype=str)
+            families = pl.Series([f if isinstance(f, str) else None for f in families], dtype=pl.String)
         on_device = self.backend is not None and settings.optimizer != "adam"
         model = train(
             frame,

@@ -14,6 +14,7 @@ import polars as pl
 
 from qaeguard.errors import InputError
 from qaeguard.quantum.jit import kernel, routine
+from qaeguard.quantum.simd import WINDOW, count_at_most
 
 MISSING, UNSEEN = 0, 1
 MAX_COLUMNS = 2000
@@ -104,10 +105,10 @@ class _Index(NamedTuple):
     """Shortens the search of the edges: a value's leading bits name a bucket of few edges.
 
     Attributes:
-        edges: (columns, width) filled up with infinity.
+        edges: (columns, width) filled up with NaN.
         starts: (columns, buckets) the count of edges before each bucket.
-        rules: (columns, 4) the first bucket's key, the bits to drop, the search's first stride,
-            and the bits of the scale under which keys are linear.
+        rules: (columns, 3) the first bucket's key, the bits to drop, and the bits of the scale
+            under which keys are linear; zeros for a category.
     """
 
     edges: np.ndarray
@@ -130,19 +131,19 @@ def _index_of(edges: np.ndarray) -> tuple[np.ndarray, list[Any]]:
     keys = np.where(edges < 0, -keys, keys)
     shift = (int(keys[-1] - keys[0]) // _BUCKETS).bit_length()
     counts = np.bincount((keys - keys[0]) >> shift, minlength=_BUCKETS)
-    stride = 1 << (int(counts.max()).bit_length() - 1)
-    return counts.cumsum() - counts, [keys[0], shift, stride, scale.view(np.int64)]
+    return counts.cumsum() - counts, [keys[0], shift, scale.view(np.int64)]
 
 
 @routine
 def _cell(value: float, index: _Index, column: int) -> int:
-    key = _key(value, index.rules[column, 3]) - index.rules[column, 0]
+    key = _key(value, index.rules[column, 2]) - index.rules[column, 0]
     bucket = np.uint64(min(max(key >> index.rules[column, 1], 0), _BUCKETS - 1))
-    count, stride = np.uint64(index.starts[column, bucket]), np.uint64(index.rules[column, 2])
-    while stride:
-        count += stride * np.uint64(index.edges[column, count + stride - np.uint64(1)] <= value)
-        stride >>= np.uint64(1)
-    return int(count) + 1 if abs(value) < np.inf else MISSING
+    count = np.int64(index.starts[column, bucket])
+    while True:
+        passed = count_at_most(index.edges, column, count, value)
+        count += passed
+        if passed < WINDOW:
+            return (int(count) + 1) * (abs(value) < np.inf)
 
 
 @kernel
@@ -155,7 +156,7 @@ def _locate(values: np.ndarray, index: _Index, column: int, out: np.ndarray) -> 
 def _locate_row(values: np.ndarray, index: _Index, out: np.ndarray) -> None:
     """Locate one row's numbers; its categories come as their cells."""
     for column in range(len(values)):
-        numeric = index.rules[column, 2] > 0
+        numeric = index.rules[column, 2] != 0
         out[column, 0] = _cell(values[column], index, column) if numeric else values[column]
 
 
@@ -185,9 +186,9 @@ class Grid:
     @cached_property
     def _index(self) -> _Index:
         count = len(self.columns)
-        edges = np.full((count, 3 * self.width), np.inf)
+        edges = np.full((count, self.width + WINDOW), np.nan)
         index = _Index(
-            edges, np.zeros((count, _BUCKETS), np.uint16), np.zeros((count, 4), np.int64)
+            edges, np.zeros((count, _BUCKETS), np.uint16), np.zeros((count, 3), np.int64)
         )
         for place, column in enumerate(self.columns):
             if column.edges is not None:

@@ -19,10 +19,10 @@ from qaeguard.quantum.compression import compression
 
 STEPS = 2000
 BATCH_SIZE = 256
-_RATES = {"encoding": 0.02, "encoder": 0.01, "kernel": 0.01, "observable": 0.05}
+_RATES = {"encoding": 0.02, "encoder": 0.005, "kernel": 0.004, "observable": 0.05}
 _WARM_UP = 50
 _SWAP_WEIGHT = 0.01
-_JITTER = 0.8  # Gaussian noise on the learned amplitudes, without which the tables memorise.
+_JITTER = 0.9  # Gaussian noise on the learned amplitudes, without which the tables memorise.
 _ROUND = 200  # Steps between two scorings of all rows.
 _HARD_SHARE = 0.7
 _RECORD = 20  # Steps in one entry of the history.

@@ -12,7 +12,7 @@ from qaeguard.model.optimizers import Adam
 from qaeguard.quantum.jit import kernel
 
 CONSTANT = 3.0  # Amplitude 0. It keeps a row's distance from the mean, which normalising loses.
-_KNOTS = 16
+_KNOTS = 32
 _OFFSETS = 128
 _MIN_ROWS = 3  # A rarer value gets no weight of its own.
 _COPIES = 3  # The most amplitudes that one column gets.

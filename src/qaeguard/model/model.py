@@ -249,9 +249,12 @@ class Model:
         )
 
     def calibrate(
-        self, features: Any, false_alarms: float | None = None, weights: np.ndarray | None = None
+        self, features: Any, false_alarms: float | None = None, *, weights: np.ndarray | None = None, trim: bool = True
     ) -> "Model":
-        """Return the model with both thresholds reset on mostly benign flows of a site."""
+        """Return the model with both thresholds reset on benign flows of a site.
+
+        With `trim`, about 1% of the flows may be hidden attacks.
+        """
         frame = conform(features, self.features)
         weights = np.ones(frame.height) if weights is None else weights
         examples = Examples.merge(frame, np.zeros(frame.height), weights)
@@ -265,8 +268,8 @@ class Model:
             seen.novelty,
             examples.benign,
             rate=rate,
-            held_out=frame.height,
-            trim=True,
+            held_out=round(weights.sum()),
+            trim=trim,
         )
         return replace(self, settings=settings, thresholds=thresholds)
 

@@ -250,7 +250,7 @@ class QSVC(ClassifierMixin, BaseEstimator):
         return np.stack(values, axis=1) + self.intercept_
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """Return (rows,) for two classes; else (rows, classes) votes, with margins to break ties."""
+        """Return (rows,) for two classes, or (rows, classes) votes whose ties margins break."""
         margins = self._pairwise(X)
         if len(self.classes_) == 2:
             return margins[:, 0]

@@ -27,7 +27,7 @@ _RANGES = {
     "shots": (0, 10**9),
     "rows": (2, math.inf),
     "seed": (0, math.inf),
-    "C": (0, 1e6),
+    "C": (1e-6, 1e6),
     "spsa_c": (1e-9, math.inf),
     "spsa_stability": (0, math.inf),
     "device_noise": (0, 0.9),
@@ -43,13 +43,14 @@ class Settings:
     seed: int = 0
     rows: int | None = None
     benign_only: bool = False
+    trim: bool | None = None
     novelty: bool = True
     false_alarms: float | None = None
 
     encoding: str = "learned"
     qubits: int | None = None
     latent_qubits: int | None = None
-    reps: int = 12
+    reps: int = 20
     feature_map: str = "affine"
     kernel_qubits: int = 5
     kernel_reps: int = 2
@@ -62,7 +63,7 @@ class Settings:
     batches: int = 5
     train_encoder: bool = True
     train_kernel: bool = True
-    C: float = 1.0
+    C: float | None = None
     spsa_a: float | None = None
     spsa_c: float = 0.2
     spsa_alpha: float = 0.602

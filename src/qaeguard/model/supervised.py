@@ -22,6 +22,8 @@ from qaeguard.quantum.compression import best_swap_loss
 from qaeguard.quantum.executor import Executor, Simulator
 
 _QUBITS, _MAX_QUBITS = 6, 7
+# A soft margin orders unseen attacks best, but the rarer class's costs must add up to this much.
+_LEAST_C, _CLASS_COST = 0.1, 300.0
 _BLOCK = 2048
 _SUMMARY_ROWS = 4096
 
@@ -115,12 +117,14 @@ class Supervised:
         descend(descent, source.rows, targets, weights, self.history, self.progress)
         source.lookup = learned.lookup() if learned else None
         classifier = descent.classifier()
-        if self.settings.shots or self.settings.device_noise or not self.settings.C:
+        if self.settings.shots or self.settings.device_noise:
             return classifier  # The SVM's W ignores the variance that shots give it.
         chosen, signs, shares = signed_rows(weights * (1 - targets), weights * targets)
         space, guess = descent.space, descent.decisions(source.rows)[chosen]
         self.progress("Support vectors", 0, 1)
-        states, costs = source.states(classifier, chosen), self.settings.C * shares
+        rarer = min(shares[signs > 0].sum(), shares[signs < 0].sum())
+        costs = shares * (self.settings.C or max(_LEAST_C, _CLASS_COST / rarer))
+        states = source.states(classifier, chosen)
         dual, observable = svm.solve_states(space, states, signs, costs, guess=guess)
         self.progress("Support vectors", 1, 1)
         return self._collapse(classifier, dual, observable)
@@ -135,7 +139,7 @@ class Supervised:
         chosen, signs, weights = signed_rows(examples.benign, examples.attack)
         if executor.shots or settings.unit_diagonal:
             check_pairwise(len(chosen))
-        amplitudes, costs = source.amplitudes(chosen), settings.C * weights
+        amplitudes, costs = source.amplitudes(chosen), (settings.C or 1.0) * weights
         autoencoder, feature_map = start.autoencoder, start.feature_map
         if settings.optimizer == "cobyla+spsa":
             autoencoder = protocol.fit_encoder(autoencoder, amplitudes, weights)

@@ -101,13 +101,16 @@ def train(
     benign = np.flatnonzero(examples.benign)
     fits, calibration = hold_out(examples.benign[benign], splitting)
     fitting, history = benign[fits], History()
+    # Labels that name attacks show that someone looked; other benign flows may hide some.
+    vetted = labels is not None and bool(np.any(labels))
+    trim = not vetted if settings.trim is None else settings.trim
     budgeted = settings.false_alarms is not None
 
     with ThreadPoolExecutor(1) as aside:
         novelty = None
         if settings.benign_only or (settings.novelty and len(benign) >= MIN_BENIGN_FOR_NOVELTY):
             arguments = (grid, cells[:, fitting], examples.benign[fitting])
-            novelty = aside.submit(_novelty, *arguments, trim=settings.benign_only)
+            novelty = aside.submit(_novelty, *arguments, trim=trim)
         usual = aside.submit(lambda: tuple(map(Usual.of, examples.frame[fitting[:20_000]])))
         merit = giveaway_scores(examples, cells, grid.width)
         stages: dict[str, Any] = {}
@@ -133,6 +136,6 @@ def train(
         calibration[calibration > 0],
         rate=rate,
         held_out=round(examples.benign[benign[~fits]].sum()),
-        trim=settings.benign_only,
+        trim=trim,
     )
     return replace(model, thresholds=thresholds)

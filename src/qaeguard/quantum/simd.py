@@ -15,6 +15,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 LANES = 32
+WINDOW = 8
 _FUSED = ("contract",)
 
 
@@ -26,8 +27,8 @@ class Lanes(types.Type):
         super().__init__(f"Lanes({dtype})")
 
 
-def _vector(dtype: types.Float) -> ir.VectorType:
-    return ir.VectorType(ir.FloatType() if dtype.bitwidth == 32 else ir.DoubleType(), LANES)
+def _vector(dtype: types.Float, size: int = LANES) -> ir.VectorType:
+    return ir.VectorType(ir.FloatType() if dtype.bitwidth == 32 else ir.DoubleType(), size)
 
 
 @register_model(Lanes)
@@ -40,10 +41,10 @@ def _constant(vector: ir.VectorType, value: float) -> ir.Constant:
     return ir.Constant(vector, [value] * LANES)
 
 
-def _broadcast(builder: ir.IRBuilder, scalar: ir.Value) -> ir.Value:
-    empty = ir.Constant(ir.VectorType(scalar.type, LANES), ir.Undefined)
+def _broadcast(builder: ir.IRBuilder, scalar: ir.Value, size: int = LANES) -> ir.Value:
+    empty = ir.Constant(ir.VectorType(scalar.type, size), ir.Undefined)
     first = builder.insert_element(empty, scalar, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, empty, _constant(ir.VectorType(ir.IntType(32), LANES), 0))
+    return builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), size)(None))
 
 
 def _llvm(builder: ir.IRBuilder, name: str, *values: ir.Value) -> ir.Value:
@@ -95,12 +96,12 @@ _overload([operator.mul, operator.imul], "fmul")
 _overload([operator.truediv], "fdiv")
 
 
-def _address(context: Any, builder: ir.IRBuilder, signature: Any, values: Sequence[Any]) -> Any:
+def _address(context: Any, builder: ir.IRBuilder, signature: Any, values: Sequence[Any], size: int = LANES) -> Any:
     """Point at array[row, column], for the arguments (array, row, column, ...)."""
     array = context.make_array(signature.args[0])(context, builder, values[0])
     place = [context.cast(builder, values[k], signature.args[k], types.intp) for k in (1, 2)]
     pointer = cgutils.get_item_pointer(context, builder, signature.args[0], array, place)
-    return builder.bitcast(pointer, _vector(signature.args[0].dtype).as_pointer())
+    return builder.bitcast(pointer, _vector(signature.args[0].dtype, size).as_pointer())
 
 
 @intrinsic
@@ -131,6 +132,22 @@ def full(_: Any, like: types.Array, value: types.Number) -> Any:
         return _broadcast(builder, context.cast(builder, values[1], value, like.dtype))
 
     return Lanes(like.dtype)(like, value), generate
+
+
+@intrinsic
+def count_at_most(
+    _: Any, array: types.Array, row: types.Integer, column: types.Integer, limit: types.Float
+) -> Any:
+    """Count the values of array[row, column : column + WINDOW] that are at most `limit`."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        pointer = _address(context, builder, signature, values, WINDOW)
+        limits = _broadcast(builder, values[3], WINDOW)
+        passed = builder.fcmp_ordered("<=", builder.load(pointer, align=4), limits)
+        bits = builder.bitcast(passed, ir.IntType(WINDOW))
+        return builder.ctpop(builder.zext(bits, ir.IntType(64)))
+
+    return types.int64(array, row, column, array.dtype), generate
 
 
 def _series(builder: ir.IRBuilder, x: ir.Value, coefficients: Sequence[float]) -> ir.Value:
