@@ -8,11 +8,12 @@ import polars as pl
 
 VERDICTS = ("benign", "attack", "novel")
 BENIGN, ATTACK, NOVEL = range(3)
+LOWEST_LOGIT = -700.0  # Under it, exp overflows.
 
 
 def probability(logit: Any) -> Any:
     """Return the score of log-odds, in double precision so that high scores stay in order."""
-    return 1 / (1 + np.exp(-np.maximum(logit, -700, dtype=np.float64)))
+    return 1 / (1 + np.exp(-np.maximum(logit, LOWEST_LOGIT, dtype=np.float64)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,11 +1,14 @@
 """Thresholds from held-out benign flows, and the one score that joins classifier and novelty."""
 
+import math
 from dataclasses import dataclass
 from statistics import NormalDist
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from qaeguard.model.assessment import ATTACK, NOVEL
 from qaeguard.model.encoding import Rows
 from qaeguard.model.grid import Grid
 from qaeguard.model.novelty import RIDGE, Novelty
@@ -15,8 +18,13 @@ _MAX_HIDDEN = 0.012  # The most of a log that trimming may take for attacks.
 _EXCESS = 0.004  # How many more rows than the budget may pass the fence in a clean log.
 _CHANCE = 8  # And how many more may do so by chance, which matters in a small log.
 _MARGIN_WEIGHT, _NOVELTY_WEIGHT = 3.0, 2.0
+# A quantile is the very score of some flow, maybe a common one, which another machine's rounding
+# must not lift over the threshold.
+_ROUNDING = 1e-4
 _SLIVER = 0.01
 _TINY = 1e-9
+# NumPy's names for Python's own functions, which are many times faster on one number.
+_FLOATS = SimpleNamespace(log=math.log, exp=math.exp, maximum=max, minimum=min, uint8=int)
 
 
 def _quantile(scores: np.ndarray, weights: np.ndarray, levels: Any) -> Any:
@@ -113,7 +121,7 @@ class Thresholds:
             if weights[confident].sum() > (share + _MAX_HIDDEN) * total:
                 confident[:] = False
             counted = weights * ~confident
-            attack = max(0.0, float(_quantile(decisions, counted, 1 - share)))
+            attack = max(0.0, float(_quantile(decisions, counted, 1 - share)) + _ROUNDING)
             left = rate - counted[decisions > attack].sum() / counted.sum()
             passed = decisions <= attack
             novelty, weights = None if novelty is None else novelty[passed], weights[passed]
@@ -121,6 +129,7 @@ class Thresholds:
             return cls(rate, decisions is not None, held_out, attack)
         typical, high = _quantile(novelty, weights, [0.5, 0.99]).clip(_TINY).tolist()
         novel = _novelty_limit(novelty, weights, left, held_out=held_out, trim=trim)
+        novel *= 1 + _ROUNDING
         spread = float(np.log(max(min(high, novel) / typical, 2.0)))
         return cls(rate, decisions is not None, held_out, attack, novel, spread)
 
@@ -134,17 +143,26 @@ class Thresholds:
         """Whether there were that many."""
         return self.held_out >= self.needed
 
-    def logit(self, decision: Any, novelty: Any) -> Any:
-        """Return the score's log-odds from either or both of its parts; an alarm's are positive."""
+    def judge(self, decision: Any, novelty: Any) -> tuple[Any, Any]:
+        """Return the score's log-odds and the verdict, from either or both parts.
+
+        The parts are arrays, or floats for one flow. Exactly the alarms have positive log-odds.
+        """
+        ops: Any = _FLOATS
+        if not isinstance(novelty if decision is None else decision, float):
+            ops = np
+            decision, novelty = (p if p is None else p.astype(float) for p in (decision, novelty))
         if novelty is None:
-            return decision - self.attack
-        excess = np.log(novelty / self.novel + _TINY) * (_NOVELTY_WEIGHT / self.spread)
+            return decision - self.attack, (decision > self.attack) * ops.uint8(ATTACK)
+        novel = novelty > self.novel
+        excess = ops.log(abs(novelty) / self.novel + _TINY) * (_NOVELTY_WEIGHT / self.spread)
         if decision is None:
-            return excess
+            return excess, novel * ops.uint8(NOVEL)
         # Softplus, since a confident "benign" means little far from the training data.
-        margin = _MARGIN_WEIGHT * (decision - self.attack)
-        joined = np.maximum(margin, 0) + np.log1p(np.exp(-abs(margin))) + excess
+        margin, attack = _MARGIN_WEIGHT * (decision - self.attack), decision > self.attack
+        joined = ops.maximum(margin, 0) + ops.log(1 + ops.exp(-abs(margin))) + excess
         # A value on the wrong side of zero for its verdict moves just across, and keeps its order.
-        side = np.float32(2) * ((decision > self.attack) | (novelty > self.novel)) - 1
+        side = 2.0 * (attack | novel) - 1
         joined *= side
-        return side * np.maximum(joined, _SLIVER / (1 - np.minimum(joined, 0)))
+        logit = side * ops.maximum(joined, _SLIVER / (1 - ops.minimum(joined, 0)))
+        return logit, attack * ops.uint8(ATTACK) + (novel > attack) * ops.uint8(NOVEL)

@@ -109,7 +109,9 @@ class Detector(ClassifierMixin, Estimator):
             (np.arange(2), None) if y is None else _encoded(y, benign_only=settings.benign_only)
         )
         if families is not None and not isinstance(families, pl.Series):
-            families = pl.Series([f if isinstance(f, str) else None for f in families], dtype=pl.String)
+            families = pl.Series(
+                [f if isinstance(f, str) else None for f in families], dtype=pl.String
+            )
         on_device = self.backend is not None and settings.optimizer != "adam"
         model = train(
             frame,
@@ -124,7 +126,7 @@ class Detector(ClassifierMixin, Estimator):
 
     def _features(self, X: Any) -> pl.DataFrame:
         check_is_fitted(self)
-        return self._table(X, self.model_.features)
+        return self._table(X, self.model_.grid)
 
     def assess(self, X: Any, *, families: bool = True) -> Assessment:
         """Return each flow's score, verdict and family, and the parts of the score."""
@@ -135,7 +137,7 @@ class Detector(ClassifierMixin, Estimator):
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Return the log-odds (rows,) of the score."""
-        return self.assess(X, families=False).logit.astype(np.float64)
+        return self.assess(X, families=False).logit
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return (rows, 2): one minus the score, and the score."""

@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, check_random_state, validate_data
 
 from qaeguard.errors import InputError
+from qaeguard.model.grid import Grid
 from qaeguard.model.settings import Settings
 from qaeguard.model.tables import conform
 from qaeguard.quantum.ansatz import Ansatz
@@ -26,13 +27,13 @@ class Estimator(BaseEstimator):
         own = {k: v for k, v in self.get_params(deep=False).items() if hasattr(Settings, k)}
         return Settings.of(**own | fixed, seed=int(seed))
 
-    def _table(self, X: Any, kinds: dict[str, str] | None = None) -> pl.DataFrame:
-        """Return a frame or a matrix as a frame; `kinds` are the fitted features, if any."""
+    def _table(self, X: Any, grid: Grid | None = None) -> pl.DataFrame:
+        """Return a frame or a matrix as a frame, with the features of `grid` once fitted."""
         if not hasattr(X, "columns"):
             X = check_array(X, dtype=np.float64, ensure_all_finite=False, estimator=self)
-        if kinds is None or not hasattr(X, "columns"):
-            validate_data(self, X, reset=kinds is None, skip_check_array=True)
-        return conform(X, kinds)
+        if grid is None or not hasattr(X, "columns"):
+            validate_data(self, X, reset=grid is None, skip_check_array=True)
+        return grid.conform(X) if grid else conform(X)
 
 
 def weights_of(sample_weight: Any, rows: int) -> np.ndarray:

@@ -4,17 +4,17 @@ A number's cell is 1 + the count of edges at or under it; a category's is 2 + it
 vocabulary, or 1 if training never saw it. Cell 0 is a missing or infinite value.
 """
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from qaeguard.errors import InputError
-from qaeguard.quantum.jit import kernel, routine
-from qaeguard.quantum.simd import WINDOW, count_at_most
+from qaeguard.model.search import Index, index_of, locate, locate_rows
+from qaeguard.model.tables import conform
 
 MISSING, UNSEEN = 0, 1
 MAX_COLUMNS = 2000
@@ -23,7 +23,7 @@ _EVEN_STEPS = 256  # Across the training range, in signed log1p.
 _BEYOND = 0.25  # The cells go on this share of the range past both of its ends.
 _QUANTILES = 128
 _EXACT_VALUES = 128  # The commonest values get a cell of their own, as ports and sizes need.
-_BUCKETS = 2048
+_FEW_ROWS = 24  # Up to here, Python objects cost less than a call for each column.
 
 
 def signed_log(values: np.ndarray) -> np.ndarray:
@@ -101,65 +101,6 @@ class Column:
         return {None: MISSING} | {value: cell for cell, value in enumerate(self.vocabulary, 2)}
 
 
-class _Index(NamedTuple):
-    """Shortens the search of the edges: a value's leading bits name a bucket of few edges.
-
-    Attributes:
-        edges: (columns, width) filled up with NaN.
-        starts: (columns, buckets) the count of edges before each bucket.
-        rules: (columns, 3) the first bucket's key, the bits to drop, and the bits of the scale
-            under which keys are linear; zeros for a category.
-    """
-
-    edges: np.ndarray
-    starts: np.ndarray
-    rules: np.ndarray
-
-
-@routine
-def _key(value: float, scale_bits: int) -> Any:
-    """Map floats to integers in order, roughly as a signed logarithm would."""
-    scale = np.int64(scale_bits).view(np.float64)
-    size = (np.float64(abs(value) + scale).view(np.int64) - scale_bits) >> 2
-    return -size if value < 0 else size
-
-
-def _index_of(edges: np.ndarray) -> tuple[np.ndarray, list[Any]]:
-    sizes = np.abs(edges)
-    scale = np.float64(np.clip(sizes.min(where=sizes > 1e-9, initial=1.0), 1e-9, 1.0))
-    keys = ((sizes + scale).view(np.int64) - scale.view(np.int64)) >> 2
-    keys = np.where(edges < 0, -keys, keys)
-    shift = (int(keys[-1] - keys[0]) // _BUCKETS).bit_length()
-    counts = np.bincount((keys - keys[0]) >> shift, minlength=_BUCKETS)
-    return counts.cumsum() - counts, [keys[0], shift, scale.view(np.int64)]
-
-
-@routine
-def _cell(value: float, index: _Index, column: int) -> int:
-    key = _key(value, index.rules[column, 2]) - index.rules[column, 0]
-    bucket = np.uint64(min(max(key >> index.rules[column, 1], 0), _BUCKETS - 1))
-    count = np.int64(index.starts[column, bucket])
-    while True:
-        passed = count_at_most(index.edges, column, count, value)
-        count += passed
-        if passed < WINDOW:
-            return (int(count) + 1) * (abs(value) < np.inf)
-
-
-@kernel
-def _locate(values: np.ndarray, index: _Index, column: int, out: np.ndarray) -> None:
-    for row in range(len(values)):
-        out[row] = _cell(values[row], index, np.uint64(column))
-
-
-@kernel
-def _locate_row(values: np.ndarray, index: _Index, out: np.ndarray) -> None:
-    """Locate one row's numbers; its categories come as their cells."""
-    for column in range(len(values)):
-        numeric = index.rules[column, 2] != 0
-        out[column, 0] = _cell(values[column], index, column) if numeric else values[column]
-
-
 @dataclass(frozen=True, eq=False)
 class Grid:
     """The cells of all features."""
@@ -178,52 +119,58 @@ class Grid:
         """Each feature's name, and "number" or "category"."""
         return {c.name: "category" if c.edges is None else "number" for c in self.columns}
 
+    def conform(self, table: Any) -> pl.DataFrame:
+        """Return the features of a user's table, in order and of their types."""
+        if isinstance(table, pl.DataFrame) and self._signature == (table.columns, table.dtypes):
+            return table
+        return conform(table, self.kinds)
+
+    @cached_property
+    def _signature(self) -> tuple[list[str], list[pl.DataType]]:
+        return list(self.kinds), [
+            pl.String() if c.edges is None else pl.Float64() for c in self.columns
+        ]
+
     @cached_property
     def width(self) -> int:
         """The most cells of any column."""
         return max(column.size for column in self.columns)
 
     @cached_property
-    def _index(self) -> _Index:
-        count = len(self.columns)
-        edges = np.full((count, self.width + WINDOW), np.nan)
-        index = _Index(
-            edges, np.zeros((count, _BUCKETS), np.uint16), np.zeros((count, 3), np.int64)
-        )
-        for place, column in enumerate(self.columns):
-            if column.edges is not None:
-                edges[place, : len(column.edges)] = column.edges
-                index.starts[place], index.rules[place] = _index_of(column.edges)
-        return index
+    def _index(self) -> Index:
+        return index_of([column.edges for column in self.columns], self.width)
 
     @cached_property
-    def _enums(self) -> dict[str, pl.Enum]:
-        return {c.name: pl.Enum(c.vocabulary) for c in self.columns if c.edges is None}
+    def _categories(self) -> dict[int, tuple[dict[str | None, int], pl.Enum]]:
+        places = enumerate(self.columns)
+        return {place: (c.codes, pl.Enum(c.vocabulary)) for place, c in places if c.edges is None}
 
     def cells(self, frame: pl.DataFrame) -> np.ndarray:
-        """Return the cells (columns, rows) of a frame that `tables.conform` gave."""
+        """Return the cells (columns, rows) of a frame that `conform` gave."""
+        if 0 < frame.height <= _FEW_ROWS:
+            return self.few([list(row) for row in frame.rows()])[1]
         cells = np.empty((len(self.columns), frame.height), np.uint16)
-        for place, series in enumerate(frame):
-            if series.dtype == pl.String:
-                codes = series.cast(self._enums[series.name], strict=False).to_physical()
+        for place, series in enumerate(frame.get_columns()):
+            if place in self._categories:
+                codes = series.cast(self._categories[place][1], strict=False).to_physical()
                 cells[place] = (codes.cast(pl.UInt16) + 2).fill_null(UNSEEN).to_numpy()
                 if series.has_nulls():
                     cells[place] *= series.is_not_null().to_numpy()
             else:
                 values = np.ascontiguousarray(series.to_numpy())
                 values.flags.writeable = False  # One kind of array, so one compilation.
-                _locate(values, self._index, place, cells[place])
+                locate(values, self._index, place, cells[place])
         return cells
 
-    @cached_property
-    def _categories(self) -> list[tuple[int, dict[str | None, int]]]:
-        return [(place, c.codes) for place, c in enumerate(self.columns) if c.edges is None]
+    def few(self, rows: Sequence[list[Any]]) -> tuple[np.ndarray, np.ndarray]:
+        """Return the numbers (rows, columns) and the cells (columns, rows) of lists of values.
 
-    def row(self, flow: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:
-        """Return one flow's numbers (columns,) and cells (columns, 1)."""
-        values = list(map(flow.__getitem__, self.kinds))
-        for place, codes in self._categories:
-            values[place] = codes.get(values[place], UNSEEN)
-        numbers, cells = np.array(values, np.float64), np.empty((len(values), 1), np.uint16)
-        _locate_row(numbers, self._index, cells)
+        Categories are replaced by their cells, in the lists too.
+        """
+        for row in rows:
+            for place, (codes, _) in self._categories.items():
+                row[place] = codes.get(row[place], UNSEEN)
+        numbers = np.array(rows, np.float64)
+        cells = np.empty(numbers.shape[::-1], np.uint16)
+        locate_rows(numbers, self._index, cells)
         return numbers, cells

@@ -1,6 +1,7 @@
 """A trained detector as plain arrays: what the scoring commands load."""
 
 import hashlib
+import math
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -14,7 +15,7 @@ import polars as pl
 from qaeguard.errors import InputError
 from qaeguard.files import replacing
 from qaeguard.model import storage
-from qaeguard.model.assessment import ATTACK, BENIGN, NOVEL, VERDICTS, Assessment, probability
+from qaeguard.model.assessment import ATTACK, LOWEST_LOGIT, VERDICTS, Assessment
 from qaeguard.model.calibration import Thresholds
 from qaeguard.model.encoding import Lookup, Rows, ZScore, normalised, numbers_of
 from qaeguard.model.examples import Audit, Examples
@@ -26,11 +27,10 @@ from qaeguard.model.reasons import Reason, Usual, greedy_resets
 from qaeguard.model.scorer import ClassifierScorer
 from qaeguard.model.settings import Settings
 from qaeguard.model.stages import Classifier, check_shape
-from qaeguard.model.tables import conform
 from qaeguard.quantum.executor import Executor, Simulator
 from qaeguard.quantum.jit import spread
 
-_BLOCK = 16_384  # Rows that one thread takes at a time.
+_BLOCK = 32_768  # Rows that one thread takes at a time.
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,7 +130,7 @@ class Model:
 
     def amplitudes(self, features: Any) -> np.ndarray:
         """Return the states (rows, 2ⁿ) that the classifier's encoder takes, in float64."""
-        frame, size = conform(features, self.features), self._register
+        frame, size = self.grid.conform(features), self._register
         cells = self.grid.cells(frame)
         if self.zscore:
             return normalised(self.zscore.values(numbers_of(frame, cells)), size)
@@ -161,7 +161,7 @@ class Model:
 
         A device runs the classifier alone. Families are always named by the simulator.
         """
-        frame = conform(features, self.features)
+        frame = self.grid.conform(features)
         named = self.families if families else None
         decision, novelty = np.zeros((2, frame.height), np.float32)
         family = np.full(frame.height if named else 0, 0, np.uint8)
@@ -191,43 +191,34 @@ class Model:
             decision if self.classifier else None,
             novelty if self.novelty and simulated else None,
         )
-        verdict, names = self._verdict(*parts), None
+        (logit, verdict), names = self.thresholds.judge(*parts), None
         if named:
             names = pl.Series([*named.names, None], dtype=pl.Enum(named.names))
             names = names.gather(np.where(verdict == ATTACK, family, len(named.names)))
-        return Assessment(self.thresholds.logit(*parts), verdict, *parts, names, error)
+        return Assessment(logit, verdict, *parts, names, error)
 
     def _family(self, rows: Rows) -> np.ndarray:
         assert self.families
         return self._scorer(rows, 1 + len(self.families.names))[1:].argmax(axis=0)
-
-    def _verdict(self, decision: Any, novelty: Any) -> Any:
-        attack = decision is not None and decision > self.thresholds.attack
-        novel = novelty is not None and novelty > self.thresholds.novel
-        return np.where(
-            attack, np.uint8(ATTACK), np.where(novel, np.uint8(NOVEL), np.uint8(BENIGN))
-        )
 
     def score_one(self, flow: Mapping[str, Any]) -> tuple[float, str]:
         """Return the score and the verdict of one flow, given as feature names and values."""
         if self.classifier and self.classifier.noise.loading:
             return self.assess(pl.DataFrame([flow])).frame().row(0)[:2]
         try:
-            numbers, cells = self.grid.row(flow)
+            numbers, cells = self.grid.few([[flow[name] for name in self.grid.kinds]])
         except KeyError as error:
-            raise InputError(
-                f"the model needs the feature {error}, which this flow lacks"
-            ) from None
-        decision, novelty = self._observe(self._with_given(cells, numbers[:, None]))
-        parts = decision if decision is None else decision[0], novelty and novelty[0]
-        return float(probability(self.thresholds.logit(*parts))), VERDICTS[self._verdict(*parts)]
+            raise InputError(f"the model needs the feature {error}, which the flow lacks") from None
+        parts = self._observe(self._with_given(cells, numbers.T))
+        logit, verdict = self.thresholds.judge(*[p if p is None else p.item() for p in parts])
+        return 1 / (1 + math.exp(-max(logit, LOWEST_LOGIT))), VERDICTS[verdict]
 
     def explain(self, features: Any, count: int = 3) -> list[list[Reason]]:
         """Return for each flow up to `count` features that drove its score, strongest first."""
-        frame = conform(features, self.features)
+        frame = self.grid.conform(features)
         typical = pl.DataFrame([[usual.value for usual in self.usual]], frame.schema, orient="row")
         columns, falls = greedy_resets(
-            lambda rows: self.thresholds.logit(*self._observe(rows)),
+            lambda rows: self.thresholds.judge(*self._observe(rows))[0],
             self._rows(frame),
             self._rows(typical),
             count,
@@ -249,13 +240,18 @@ class Model:
         )
 
     def calibrate(
-        self, features: Any, false_alarms: float | None = None, *, weights: np.ndarray | None = None, trim: bool = True
+        self,
+        features: Any,
+        false_alarms: float | None = None,
+        *,
+        weights: np.ndarray | None = None,
+        trim: bool = True,
     ) -> "Model":
         """Return the model with both thresholds reset on benign flows of a site.
 
         With `trim`, about 1% of the flows may be hidden attacks.
         """
-        frame = conform(features, self.features)
+        frame = self.grid.conform(features)
         weights = np.ones(frame.height) if weights is None else weights
         examples = Examples.merge(frame, np.zeros(frame.height), weights)
         if not examples.frame.height:

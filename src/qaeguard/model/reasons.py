@@ -76,22 +76,27 @@ def greedy_resets(
     """
     width, size = rows.cells.shape
     chosen, falls = np.full((size, count), -1), np.zeros((size, count))
-    every, step = np.arange(width), max(1, _TRIALS // width)
+    step = max(1, _TRIALS // width)
     for start in range(0, size, step):
         live = np.arange(start, min(start + step, size))
         now = rows.take(live)
         level = logit(now)
         for turn in range(count):
-            trials = now.take(np.repeat(np.arange(len(live)), width))
-            for part, usual in zip(trials, typical, strict=True):
-                if len(part):
-                    part.reshape(width, -1, width)[every, :, every] = usual
-            levels = np.where(
-                now.cells == typical.cells, np.inf, logit(trials).reshape(-1, width).T
-            )
-            best, fall = levels.argmin(axis=0), level - levels.min(axis=0)
-            worth = fall > (_WORTH_SAYING * falls[live].sum(axis=1).clip(0) if turn else -np.inf)
-            live, best, level = live[worth], best[worth], (level - fall)[worth]
-            chosen[live, turn], falls[live, turn] = best, fall[worth]
-            now = trials.take(np.flatnonzero(worth) * width + best)
+            flows, columns = np.nonzero((now.cells != typical.cells).T)
+            levels = np.full((len(live), width), np.inf)
+            levels[flows, columns] = logit(_reset(now.take(flows), columns, typical))
+            best, fall = levels.argmin(axis=1), level - levels.min(axis=1)
+            floor = _WORTH_SAYING * falls[live].sum(axis=1).clip(0) if turn else -np.inf
+            worth = np.flatnonzero(fall > floor)
+            live, level = live[worth], (level - fall)[worth]
+            chosen[live, turn], falls[live, turn] = best[worth], fall[worth]
+            now = _reset(now.take(worth), best[worth], typical)
     return chosen, falls
+
+
+def _reset(rows: Rows, columns: np.ndarray, typical: Rows) -> Rows:
+    """Give each row the typical value in its one column of `columns`, in place."""
+    for part, usual in zip(rows, typical, strict=True):
+        if len(part):
+            part[columns, np.arange(len(columns))] = usual[columns, 0]
+    return rows

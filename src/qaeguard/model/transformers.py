@@ -67,7 +67,7 @@ class AmplitudeEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estima
     def transform(self, X: Any) -> np.ndarray:
         """Return the amplitudes (rows, 2ⁿ)."""
         check_is_fitted(self)
-        frame = self._table(X, self.grid_.kinds)
+        frame = self._table(X, self.grid_)
         cells = self.grid_.cells(frame)
         source = numbers_of(frame, cells) if isinstance(self.encoding_, ZScore) else cells
         return normalised(self.encoding_.values(source).astype(np.float64), self._n_features_out)

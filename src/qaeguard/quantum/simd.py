@@ -96,7 +96,9 @@ _overload([operator.mul, operator.imul], "fmul")
 _overload([operator.truediv], "fdiv")
 
 
-def _address(context: Any, builder: ir.IRBuilder, signature: Any, values: Sequence[Any], size: int = LANES) -> Any:
+def _address(
+    context: Any, builder: ir.IRBuilder, signature: Any, values: Sequence[Any], size: int = LANES
+) -> Any:
     """Point at array[row, column], for the arguments (array, row, column, ...)."""
     array = context.make_array(signature.args[0])(context, builder, values[0])
     place = [context.cast(builder, values[k], signature.args[k], types.intp) for k in (1, 2)]
