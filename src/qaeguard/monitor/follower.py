@@ -103,10 +103,15 @@ class Follower:
                 self._changed[position.key] = position
                 return parts
             packed = isinstance(file, Packed)
+            in_the_way = bool(self.queued) and tail.offset == position.consumed
+            in_the_way &= len(self.tails) >= MAX_OPEN
             if packed or (tail.role != Role.NAMED and _quiet(file.info.st_mtime)):
                 final = packed or file.info.st_nlink == 0
                 parts = tail.finish() if final or tail.role > Role.MATCHED else []
                 position.status = "done" if final else "settled"
+                self._put_aside(tail)
+            elif in_the_way:
+                position.status = "settled"
                 self._put_aside(tail)
             return parts
         except UnpackError as error:
