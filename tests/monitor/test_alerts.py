@@ -1,5 +1,6 @@
 import io
 import json
+from dataclasses import replace
 
 import jsonschema
 import polars as pl
@@ -9,7 +10,10 @@ from rich.live import Live
 
 from qaeguard.errors import InputError
 from qaeguard.flows import community_id
+from qaeguard.jobs.inputs import Inputs
+from qaeguard.jobs.training import train_files
 from qaeguard.model.model import Model
+from qaeguard.model.settings import Settings
 from qaeguard.monitor import eve, groups
 from qaeguard.monitor.alarms import AllowList
 from qaeguard.monitor.state import State
@@ -111,6 +115,18 @@ def test_ever_new_hosts_fill_no_table_and_every_alarm_is_counted(site, monkeypat
     assert watcher.health.folded == 171
     assert sorted(map(int, site.facts("count"))) == [1] * 29 + [50, 171]
     assert sum("folded" in alert["alert"]["metadata"] for alert in site.alerts()) == 1
+
+
+def test_a_plain_table_is_grouped_by_its_own_source_column(site):
+    lines = (f"2024-04-19 10:00:00,10.0.0.{n % 2},{n % 7},{n * n % 91}\n" for n in range(400))
+    (table := site.folder / "flows.csv").write_text("Time,Src IP,Dst Port,Size\n" + "".join(lines))
+    model = train_files(Inputs([table]), Settings.of(benign_only=True)).model
+    replace(model, thresholds=Model.load(site.model).thresholds).save(site.folder / "table.qae")
+    site.once(table, model=site.folder / "table.qae", window=300)
+    assert sorted(alert["src_ip"] for alert in site.alerts()) == ["10.0.0.0", "10.0.0.1"]
+    assert site.facts("count") == ["200", "200"]
+    assert site.alerts()[0]["timestamp"].startswith("2024-04-19T10:00:00")
+    assert site.alerts()[0]["dest_port"] in range(7)
 
 
 def test_allow_lists(site):

@@ -11,7 +11,6 @@ import polars as pl
 import pytest
 
 from qaeguard.errors import InputError
-from qaeguard.model.calibration import Thresholds
 from qaeguard.model.model import Model
 from qaeguard.monitor.health import AlarmRate
 from qaeguard.monitor.metrics import serving
@@ -139,8 +138,9 @@ def test_metrics_are_served_on_loopback(site, said):
 @pytest.mark.parametrize(
     ("alarms", "hosts", "advice"), [(12, 12, ""), (500, 1, "a few hosts"), (500, 50, "calibrate")]
 )
-def test_drift_is_told_from_chance_and_from_a_loud_host(alarms, hosts, advice):
-    rate = AlarmRate(Thresholds(0.001))
+def test_drift_is_told_from_chance_and_from_a_loud_host(models, alarms, hosts, advice):
+    model = Model.load(models.usual)
+    rate = AlarmRate(replace(model, thresholds=replace(model.thresholds, false_alarms=0.001)))
     sources = [f"10.0.0.{n % hosts}" for n in range(alarms)]
     rate.add(10_000, pl.DataFrame({"src_ip": sources, "verdict": "novel"}))
     assert rate.value == alarms / 10_000

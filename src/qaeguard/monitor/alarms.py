@@ -4,7 +4,7 @@ import re
 import socket
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from ipaddress import IPv4Network, IPv6Network, ip_network
 
 import numpy as np
@@ -12,12 +12,30 @@ import polars as pl
 
 from qaeguard.errors import InputError
 from qaeguard.flows import Flows
+from qaeguard.flows.layouts import ARGUS, CICFLOWMETER, IDENTITY, TABLE, ZEEK
+from qaeguard.flows.values import to_time
 from qaeguard.model.assessment import BENIGN, Assessment
 
 _TEXTS = ("flow_id", "src_ip", "dest_ip", "proto", "community_id", "family")
 _LAST_TIME = 253_402_300_799.0  # The end of the year 9999.
 
 Network = IPv4Network | IPv6Network
+
+
+def with_usual_names(flows: Flows) -> Flows:
+    """Give a plain table's time, addresses and ports the names and types that a sensor's have."""
+    if flows.sensor != TABLE.sensor:
+        return flows
+    usual: dict[str, pl.Series] = {}
+    for column in (*flows.identity, *flows.features):
+        for layout in (ZEEK, ARGUS, CICFLOWMETER):
+            if (name := layout.canonical(column.name)) in IDENTITY:
+                usual.setdefault(name, column)
+    if "time" in usual:
+        usual["time"] = to_time(usual["time"])
+    if "proto" in usual and usual["proto"].dtype.is_numeric():
+        usual["proto"] = usual["proto"].cast(pl.Int32, strict=False)
+    return replace(flows, identity=flows.identity.with_columns(**usual))
 
 
 def times_of(flows: Flows) -> pl.Series:

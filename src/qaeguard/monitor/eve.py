@@ -52,9 +52,8 @@ def describe(flow: Mapping[str, Any], reasons: Sequence[Reason], model: str) -> 
 
 def alert_id(flow: Mapping[str, Any]) -> str:
     """Name an alert after its first flow, wherever and whenever that is read."""
-    named = ("flow_id", "src_ip", "src_port", "dest_ip", "dest_port", "proto", "line", "score")
-    parts = [flow[name] for name in named[: -1 if flow["timed"] else None]]
-    parts.append(flow["time"] if flow["timed"] else None)
+    names = ("flow_id", "src_ip", "src_port", "dest_ip", "dest_port", "proto", "line")
+    parts = [flow[name] for name in (*names, "time" if flow["timed"] else "score")]
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:20]
 
 

@@ -227,7 +227,7 @@ class Follower:
         """Find the log that a file holds, and tell whether to go on reading it from this file."""
         head = file.head
         kin = (p for p in self._positions if head.startswith(p.head) or p.head.startswith(head))
-        for position in sorted(kin, key=lambda p: (-len(p.head), -p.consumed)):
+        for position in sorted(kin, key=lambda p: (p.head != head, -len(p.head), -p.consumed)):
             tail, within = self.tails.get(position), position.head.startswith(head)
             if tail and not tail.intact():
                 self._release(tail)

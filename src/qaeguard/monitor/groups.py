@@ -118,7 +118,8 @@ class Groups:
             hosts = hosts.sort("len", "rank", descending=True)
             hosts = hosts.filter(known | ((~known).cum_sum() <= self._tokens))
         rows = hosts.explode("index")["index"].to_numpy()
-        return list(zip(hosts["key"], np.split(rows, hosts["len"].cum_sum()), strict=False))
+        ends = hosts["len"].cum_sum().to_list()
+        return list(zip(hosts["key"], np.split(rows, ends), strict=False))
 
     def _place(self, key: str, rows: np.ndarray, batch: "_Batch") -> int:
         """Count one host's alarms into its windows, and give how many found a place."""

@@ -6,7 +6,7 @@ from collections import Counter
 import polars as pl
 
 from qaeguard.flows import Tally
-from qaeguard.model.calibration import Thresholds
+from qaeguard.model.model import Model
 
 # Alarms are over budget at this multiple of it, given enough of them to rule out chance.
 _EXCESS, _ENOUGH = 3, 20
@@ -20,8 +20,9 @@ _HALF_LIFE = 50
 class AlarmRate:
     """The recent share of flows that raise the alarms which a model's budget covers."""
 
-    def __init__(self, thresholds: Thresholds) -> None:
-        self.budget, self._shared = thresholds.false_alarms, thresholds.shared
+    def __init__(self, model: Model) -> None:
+        self.budget = model.thresholds.false_alarms
+        self.shared = model.thresholds.shared or model.classifier is None  # Else `novel` alone.
         self._flows = self._alarms = 0.0
         self._hosts: dict[str, float] = {}
 
@@ -31,7 +32,7 @@ class AlarmRate:
         self._flows, self._alarms = self._flows * kept + flows, self._alarms * kept
         hosts = {host: count * kept for host, count in self._hosts.items()}
         if alarms is not None:
-            covered = alarms if self._shared else alarms.filter(pl.col("verdict") == "novel")
+            covered = alarms if self.shared else alarms.filter(pl.col("verdict") == "novel")
             self._alarms += covered.height
             loudest = covered["src_ip"].drop_nulls().value_counts(sort=True).head(_TRACKED_HOSTS)
             hosts |= {host: hosts.get(host, 0) + count for host, count in loudest.rows()}
@@ -80,8 +81,8 @@ class Health:
         model: the model's SHA-256.
     """
 
-    def __init__(self, thresholds: Thresholds, model: str) -> None:
-        self.rate, self.model = AlarmRate(thresholds), model
+    def __init__(self, model: Model) -> None:
+        self.rate, self.model = AlarmRate(model), model.digest
         self.tally = Tally()
         self.alarms: Counter[str] = Counter(attack=0, novel=0)
         self.allowed = self.folded = self.alerts = self.backlog = 0
@@ -99,6 +100,7 @@ class Health:
         (then, before), self._last_status = self._last_status, (now, scored)
         speed = (scored - before) / max(now - then, 1e-3)
         waiting = f" ({self.backlog / 1e6:,.1f} MB)" if self.backlog else ""
+        covered = "alarm" if rate.shared else "novel"
         facts = [
             f"{scored:,} scored",
             f"{speed:,.{1 if speed < 10 else 0}f} flows/s",
@@ -106,7 +108,7 @@ class Health:
             f"{self.tally.rejected:,} rejected",
             f"{self.alerts:,} alerts",
             *[f"{self.folded:,} alarms folded"] * bool(self.folded),
-            f"alarm rate {100 * rate.value:.3g}% (budget {100 * rate.budget:.3g}%)",
+            f"{covered} rate {100 * rate.value:.3g}% (budget {100 * rate.budget:.3g}%)",
         ]
         advice = "Paused: the alert file cannot be written." if self.blocked else rate.advice
         return f"{', '.join(facts)}. {advice}".rstrip()

@@ -1,5 +1,6 @@
 """Alerts on a terminal: rows that scroll, above a status line that stays."""
 
+import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -34,8 +35,11 @@ class Table:
                 segments += [Segment(header, Style(bold=True)), Segment.line()]
             self._shown += 1
             verdict, row, why = _cells(event)
+            indent = " " * (len(_HEADER) if wide else 2)
+            lines = textwrap.wrap(why, max(console.width - len(indent), 20))
+            why = f"\n{indent}".join(lines if wide else ["", *lines])
             segments.append(Segment(row if wide else row.rstrip(), _STYLES[verdict]))
-            segments += [Segment(why if wide else f"\n  {why}", Style(dim=True)), Segment.line()]
+            segments += [Segment(why, Style(dim=True)), Segment.line()]
         console.print(Segments(segments), end="", crop=False)
 
     def status(self, line: str) -> None:

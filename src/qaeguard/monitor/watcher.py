@@ -5,7 +5,7 @@ import os
 import stat
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -19,7 +19,7 @@ from qaeguard.flows.records import MAX_DAMAGE
 from qaeguard.model.assessment import VERDICTS
 from qaeguard.model.model import Model
 from qaeguard.monitor import eve, sink
-from qaeguard.monitor.alarms import AllowList, alarms_of, times_of
+from qaeguard.monitor.alarms import AllowList, alarms_of, times_of, with_usual_names
 from qaeguard.monitor.eve import Event
 from qaeguard.monitor.finding import signature
 from qaeguard.monitor.follower import BATCH, Follower
@@ -96,7 +96,7 @@ class Watcher(ExitStack):
         self.show: Callable[[Sequence[Event]], None] = lambda events: None
         self._model_seen = signature(watch.model.stat())
         self.model, options = _load(watch.model)
-        self.health = Health(self.model.thresholds, self.model.digest)
+        self.health = Health(self.model)
         piped = [name for name in dict.fromkeys(watch.paths) if _is_pipe(name)]
         self._paths = [_absolute(name) for name in watch.paths if name not in piped]
         path = watch.state and _absolute(watch.state)
@@ -110,11 +110,10 @@ class Watcher(ExitStack):
         with ExitStack() as opened:
             self.state = State(path)
             opened.callback(self.state.close)
-            self._pipes = [Pipe(name, options) for name in piped]
+            self._pipes = [opened.enter_context(closing(Pipe(name, options))) for name in piped]
             archives = [_absolute(folder) for folder in watch.archives]
             self._follower = Follower(self._paths, options, self.state, archives=archives, own=own)
-            for source in (*self._pipes, self._follower):
-                opened.callback(source.close)
+            opened.callback(self._follower.close)
             self._groups = Groups(self.state, watch.window)
             self.push(opened.pop_all())
         self._outbox: list[Event] = self.state.load(_OUTBOX[0]).get(_OUTBOX[1], [])
@@ -144,7 +143,7 @@ class Watcher(ExitStack):
         resumed = bool(self.state.load("follower"))
         self._follower.scan()
         for path in sorted(self._follower.absent):
-            if once and not resumed:
+            if once and not (resumed and self.state.load("log")):
                 raise InputError(f"{path}: no such file")
             log.warning("%s matches no file%s.", path, "" if once else " yet; waiting for it")
         if self._paths:
@@ -190,7 +189,7 @@ class Watcher(ExitStack):
                 )
 
     def _score(self, part: Part) -> list[Event]:
-        flows, health = part.parse(), self.health
+        flows, health = with_usual_names(part.parse()), self.health
         self._count(flows.tally)
         if not len(flows):
             return []
@@ -266,7 +265,8 @@ class Watcher(ExitStack):
         if seen == self._model_seen:
             return
         self._model_seen = seen
-        splitters = [source.splitter for source in (*self._pipes, *self._follower.tails.values())]
+        splitters = [pipe.splitter for pipe in self._pipes]
+        splitters += [tail.splitter for tail in self._follower.tails.values()]
         try:
             model, options = _load(path)
             if None not in (model.sensor, self.model.sensor) and model.sensor != self.model.sensor:
@@ -279,5 +279,5 @@ class Watcher(ExitStack):
             splitter.options, splitter.plan = options, plan
         if model.digest != self.model.digest:
             self.model, self._follower.options = model, options
-            self.health.rate, self.health.model = AlarmRate(model.thresholds), model.digest
+            self.health.rate, self.health.model = AlarmRate(model), model.digest
             log.info("Took up the new model %s, SHA-256 %s.", path, model.digest)
