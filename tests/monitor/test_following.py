@@ -3,6 +3,7 @@ import json
 import os
 import shutil
 
+import polars as pl
 import pytest
 
 from qaeguard.errors import InputError
@@ -237,3 +238,27 @@ def test_json_logs_give_the_same_scores(site):
         site.add(json.dumps({k: v for k, v in cells if v != "-"}).encode() + b"\n", other)
     site.once(other)
     assert site.facts("score")[:10] == site.facts("score")[10:]
+
+
+def test_a_crash_while_catching_up_on_old_archives_loses_nothing(site, monkeypatch):
+    site.write(5)
+    site.once()
+    for n in (1, 2):
+        site.write(5)
+        zeek_archive(site.log, n)
+    later = follower.time.time() + 5 * 86_400
+    monkeypatch.setattr(follower.time, "time", lambda: later)
+    with site.watcher() as watcher:
+        while len(site.alerts()) < 10 or watcher._follower.queued:
+            watcher._follower.scan()
+            if watcher._follower.queued:
+                watcher.step()
+        watcher._save([])
+    site.once()
+    site.check_each_once()
+
+
+def test_a_file_that_cannot_be_followed_is_sent_to_score(site):
+    pl.DataFrame({"size": range(9000)}).write_parquet(site.log)
+    with pytest.raises(InputError, match="qaeguard score"):
+        site.once()

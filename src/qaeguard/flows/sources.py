@@ -23,6 +23,7 @@ Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 BLOCK = 8 << 20
 MAX_ZIP_MEMBERS = 10_000
 STDIN = "-"
+ZIP_MAGIC = b"PK\x03\x04"
 # For each magic number, a decompressor and how many bytes to give it at a time. The steps keep
 # one call's output under 64 MiB even at the format's highest ratio.
 _CODECS: dict[bytes, tuple[Callable[[], Any], int]] = {
@@ -156,7 +157,7 @@ def open_sources(file: str, found: bool) -> Generator[Source, None, None]:
     with opened as stream:
         meter = _Meter(file, stream)
         on_disk = file != STDIN and Path(file).is_file()
-        if meter.magic == b"PK\x03\x04":
+        if meter.magic == ZIP_MAGIC:
             yield from _members(file, stream if on_disk else io.BytesIO(b"".join(meter.blocks())))
         else:
             path = Path(file).resolve() if on_disk and not meter.codec() else None

@@ -256,7 +256,9 @@ class Follower:
         """Report logs that are nowhere to be found, and forget those long gone."""
         now = time.time()
         present = {position for _, position in self._passed.values()}.union(self.tails)
-        if now - _DAY > self._horizon + _DAY / 24:
+        rotated = (t.file.info.st_mtime for t in self.tails.values() if t.role > Role.MATCHED)
+        catching_up = min(rotated, default=now) < now - _DAY / 2
+        if now - _DAY > self._horizon + _DAY / 24 and not catching_up:
             self._horizon, self._horizon_changed = now - _DAY, True
         for position in list(self._positions):
             if (position in present) != (position.gone is None):

@@ -7,8 +7,9 @@ from itertools import chain
 from pathlib import Path
 
 from qaeguard.errors import InputError
-from qaeguard.flows import Part, ReadOptions, Splitter
-from qaeguard.flows.sources import compressed, open_sources
+from qaeguard.flows import NotFlowsError, Part, ReadOptions, Splitter
+from qaeguard.flows.frames import CAPTURE_MAGICS, PARQUET_MAGIC
+from qaeguard.flows.sources import ZIP_MAGIC, compressed, open_sources
 from qaeguard.monitor.finding import Role
 from qaeguard.monitor.positions import HEAD, MARK, Position
 
@@ -136,6 +137,8 @@ class Tail:
             position.head, self.ended = max(position.head, head, key=len), not data
         if not data:
             return []
+        if not self.offset and data.startswith((PARQUET_MAGIC, *CAPTURE_MAGICS, ZIP_MAGIC)):
+            raise NotFlowsError(f"{position.path} is no text log; use qaeguard score for it")
         self.offset += len(data)
         self._recent += data
         return self._advance(self.splitter.feed(data))
