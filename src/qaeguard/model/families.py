@@ -1,4 +1,7 @@
-"""Names an alarm's likely family: one observable a family, on the classifier's kernel states."""
+"""Names an alarm's likely family, by one observable a family on the compressed amplitudes.
+
+The classifier's own kernel states are trained to tell attack from benign, and forget which attack.
+"""
 
 from dataclasses import dataclass
 
@@ -6,31 +9,43 @@ import numpy as np
 import polars as pl
 
 from qaeguard.model.stages import check_shape
-from qaeguard.quantum.embedding import Embedding
 
 MAX_FAMILIES = 64
-_ROWS = 1200
+_LATENT = 24  # The leading eigenvectors of the attacks' mean state that are kept.
+_ROWS = 4000
 _RIDGE = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
 class Families:
-    """The family is the name whose observable (names, 2ⁿ, 2ⁿ) has the largest expectation."""
+    """The family is the name whose observable has the largest expectation on P x.
+
+    Attributes:
+        projector: P (latent, amplitudes).
+        observables: (names, latent, latent).
+    """
 
     names: tuple[str, ...]
+    projector: np.ndarray
     observables: np.ndarray
 
     def __post_init__(self) -> None:
-        check_shape("the families", self.observables, len(self.names), *self.observables.shape[1:])
+        latent = len(self.projector)
+        check_shape("the families' observables", self.observables, len(self.names), latent, latent)
 
     @classmethod
-    def fit(cls, space: Embedding, states: np.ndarray, labels: pl.Series) -> "Families":
-        """Fit a least-squares SVM on the quantum kernel, each family against the rest."""
+    def fit(cls, amplitudes: np.ndarray, labels: pl.Series) -> "Families":
+        """Fit a least-squares SVM on the compressed states' fidelity, one against the rest."""
         names, codes = np.unique(labels.to_numpy(), return_inverse=True)
-        gram = space.gram(states) + _RIDGE * np.eye(len(states))
-        coefficients = np.linalg.solve(gram, np.eye(len(names))[codes])
-        observables = [space.to_matrix(space.mixture(states, beta)) for beta in coefficients.T]
-        return cls(tuple(names), np.array(observables))
+        projector = np.linalg.eigh(amplitudes.T @ amplitudes)[1].T[-_LATENT:]
+        states, (i, j) = projector @ amplitudes.T, np.triu_indices(len(projector))
+        weights = np.where(i == j, 1.0, np.sqrt(2))[:, None]
+        features = states[i] * states[j] * weights
+        normal = features @ features.T + _RIDGE * np.eye(len(i))
+        entries = np.linalg.solve(normal, features @ np.eye(len(names))[codes]) / weights
+        observables = np.zeros((len(names), len(projector), len(projector)))
+        observables[:, i, j] = observables[:, j, i] = entries.T
+        return cls(tuple(names), projector, observables)
 
 
 def family_rows(families: pl.Series) -> np.ndarray:

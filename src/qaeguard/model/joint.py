@@ -12,7 +12,7 @@ from qaeguard.model.encoding import Rows
 from qaeguard.model.history import History, Progress
 from qaeguard.model.learned import LearnedEncoding
 from qaeguard.model.optimizers import Adam
-from qaeguard.model.scorer import ClassifierScorer
+from qaeguard.model.scorer import classifier_scorer
 from qaeguard.model.settings import Settings
 from qaeguard.model.stages import Classifier
 from qaeguard.quantum.compression import compression
@@ -21,7 +21,7 @@ STEPS = 2000
 BATCH_SIZE = 256
 _RATES = {"encoding": 0.02, "encoder": 0.005, "kernel": 0.004, "observable": 0.05}
 _WARM_UP = 50
-_SWAP_WEIGHT = 0.01
+_SWAP_WEIGHT = 0.001
 _JITTER = 0.9  # Gaussian noise on the learned amplitudes, without which the tables memorise.
 _ROUND = 200  # Steps between two scorings of all rows.
 _HARD_SHARE = 0.7
@@ -156,8 +156,7 @@ class Descent:
         classifier = self.classifier()
         lookup = self.encoding.lookup() if self.encoding else None
         size = len(lookup.columns) if lookup else len(rows.given)
-        scorer = ClassifierScorer(classifier, lookup, size, classifier.observable[None])
-        return scorer(rows)[0] + classifier.bias
+        return classifier_scorer(classifier, lookup, size)(rows)[0] + classifier.bias
 
 
 def _draw(chances: np.ndarray, shape: tuple[int, int], random: np.random.Generator) -> np.ndarray:
@@ -178,8 +177,8 @@ def descend(
     """Train on rows with their shares of attack labels (rows,) and their weights (rows,)."""
     settings, random, encoding = descent.settings, descent.random, descent.encoding
     size = settings.batch_size or BATCH_SIZE
-    # A few hundred rows are learnt long before the full schedule ends.
-    steps = min(STEPS, 200 + len(targets)) if settings.steps is None else settings.steps
+    # Few rows are learnt, and then memorised, long before the full schedule ends.
+    steps = min(STEPS, 200 + len(targets) // 8) if settings.steps is None else settings.steps
     chances = weights = weights / weights.sum()
     targets, by_row = targets.astype(np.float32), np.ascontiguousarray(rows.cells.T)
     jitter = _JITTER * random.standard_normal((descent.encoder.size, 8 * size), np.float32)

@@ -24,7 +24,7 @@ from qaeguard.model.grid import Grid
 from qaeguard.model.history import History
 from qaeguard.model.novelty import Novelty
 from qaeguard.model.reasons import Reason, Usual, greedy_resets
-from qaeguard.model.scorer import ClassifierScorer
+from qaeguard.model.scorer import Scorer, classifier_scorer, observable_scorer
 from qaeguard.model.settings import Settings
 from qaeguard.model.stages import Classifier, check_shape
 from qaeguard.quantum.executor import Executor, Simulator
@@ -67,6 +67,9 @@ class Model:
                 lookup.check(self.grid)
         if self.zscore:
             check_shape("the means", self.zscore.mean, len(self.grid.columns))
+        if self.families:
+            projector = self.families.projector
+            check_shape("the families' projector", projector, len(projector), self._size)
         if not (self.classifier or self.novelty) or (
             self.classifier and (self._size > self._register or not (self.lookup or self.zscore))
         ):
@@ -109,11 +112,13 @@ class Model:
         return self.classifier
 
     @cached_property
-    def _scorer(self) -> ClassifierScorer:
-        observables = self.circuits.observable[None]
-        if self.families:
-            observables = np.concatenate([observables, self.families.observables])
-        return ClassifierScorer(self.circuits, self.lookup, self._size, observables)
+    def _scorer(self) -> Scorer:
+        return classifier_scorer(self.circuits, self.lookup, self._size)
+
+    @cached_property
+    def _family_scorer(self) -> Scorer:
+        assert self.families
+        return observable_scorer(self.lookup, self.families.observables, self.families.projector)
 
     def _rows(self, frame: pl.DataFrame) -> Rows:
         cells = self.grid.cells(frame)
@@ -173,10 +178,7 @@ class Model:
                 out[start:stop] = 0 if values is None else values
             if named:
                 suspects = np.flatnonzero((block[0] > self.thresholds.attack) | bool(executor))
-                if 2 * len(suspects) > stop - start:
-                    family[start:stop] = self._family(rows)
-                else:
-                    family[start + suspects] = self._family(rows.take(suspects))
+                family[start + suspects] = self._family_scorer(rows.take(suspects)).argmax(axis=0)
 
         spread(work, frame.height, grain=_BLOCK)
         error = None
@@ -196,10 +198,6 @@ class Model:
             names = pl.Series([*named.names, None], dtype=pl.Enum(named.names))
             names = names.gather(np.where(verdict == ATTACK, family, len(named.names)))
         return Assessment(logit, verdict, *parts, names, error)
-
-    def _family(self, rows: Rows) -> np.ndarray:
-        assert self.families
-        return self._scorer(rows, 1 + len(self.families.names))[1:].argmax(axis=0)
 
     def score_one(self, flow: Mapping[str, Any]) -> tuple[float, str]:
         """Return the score and the verdict of one flow, given as feature names and values."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from qaeguard.model.encoding import Lookup, Rows, n_qubits_for
 from qaeguard.model.grid import MISSING, Column, Grid
-from qaeguard.model.scorer import ObservableScorer
+from qaeguard.model.scorer import Scorer, observable_scorer
 from qaeguard.model.stages import check_shape
 
 RIDGE = 0.05  # ε, in units of the amplitudes before normalisation.
@@ -114,9 +114,9 @@ class Novelty:
         return n_qubits_for(len(self.observable))
 
     @cached_property
-    def _scorer(self) -> ObservableScorer:
-        return ObservableScorer(self.lookup, self.observable)
+    def _scorer(self) -> Scorer:
+        return observable_scorer(self.lookup, self.observable[None])
 
     def __call__(self, rows: Rows) -> np.ndarray:
         """Return the trash probabilities (rows,)."""
-        return self._scorer(rows)
+        return self._scorer(Rows.of(rows.cells) if len(rows.given) else rows)[0]

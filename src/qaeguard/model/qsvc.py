@@ -18,6 +18,7 @@ from qaeguard.model import svm
 from qaeguard.model.building import new_feature_map
 from qaeguard.model.estimator import Estimator, ansatz_of, executor_of, merged
 from qaeguard.model.optimizers import spsa
+from qaeguard.model.primal import expectations
 from qaeguard.model.settings import Settings
 from qaeguard.model.staged import Protocol
 from qaeguard.model.stages import FeatureMap
@@ -237,9 +238,7 @@ class QSVC(ClassifierMixin, BaseEstimator):
         if self.kernel_.backend is None:
             space = feature_map.space(protocol.settings.gate_noise)
             states = space.states(angles)
-            values = [
-                svm.expectations(space, states, w) for w in space.from_matrix(self.observables_)
-            ]
+            values = [expectations(space, states, w) for w in space.from_matrix(self.observables_)]
         else:
             circuit, spectra = feature_map.ansatz.circuit, [*map(np.linalg.eigh, self.observables_)]
             values = protocol.executor.run(

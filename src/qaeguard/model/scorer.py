@@ -4,7 +4,7 @@ A tile's amplitudes, latent probabilities and kernel state never leave the first
 """
 
 import threading
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,7 +26,8 @@ class _Circuits(NamedTuple):
         factors: (monomials, degree) the inputs that each monomial multiplies.
         coefficients: (angles, monomials).
         initial: the first slots of the kernel's program.
-        forms: (observables, slots, slots) lower triangles, or (1, observables, slots) if `linear`.
+        form: the observable as a lower triangle (slots, slots) or, if `linear`, as the first of
+            the rows (4, slots).
     """
 
     projector: np.ndarray
@@ -36,7 +37,7 @@ class _Circuits(NamedTuple):
     factors: np.ndarray
     coefficients: np.ndarray
     initial: np.ndarray
-    forms: np.ndarray
+    form: np.ndarray
     linear: bool
 
 
@@ -74,8 +75,8 @@ def _form(triangle: np.ndarray, x: np.ndarray) -> object:
 
 
 @routine
-def _multiply(matrix: np.ndarray, n_rows: int, x: np.ndarray, out: np.ndarray) -> None:
-    for row in range(0, n_rows, 4):
+def _multiply(matrix: np.ndarray, x: np.ndarray, out: np.ndarray) -> None:
+    for row in range(0, len(matrix), 4):
         products = dot4(matrix, row, x, 0, matrix.shape[1])
         for k in range(4):
             store(out, row + k, 0, products[k])
@@ -101,7 +102,7 @@ def _angles(plan: _Circuits, x: np.ndarray, z: np.ndarray, angles: np.ndarray) -
         for k in range(1, plan.factors.shape[1]):
             product *= load(z, plan.factors[monomial, k], 0)
         store(x, monomial, 0, product)
-    _multiply(plan.coefficients, len(plan.coefficients), x, angles)
+    _multiply(plan.coefficients, x, angles)
 
 
 @kernel
@@ -118,13 +119,13 @@ def _classify(
     for start in range(0, out.shape[1], LANES):
         _fill(rows, start, columns, tables, x)
         _angles(plan, x, z, angles)
-        for slot in range(plan.forms.shape[2]):
+        for slot in range(len(plan.initial)):
             store(state, slot, 0, full(z, plan.initial[slot]))
         advance(program, angles, 0, state)
         if plan.linear:
-            _multiply(plan.forms[0], len(out), state, z)
-        for k in range(len(out)):
-            store(out, k, start, load(z, k, 0) if plan.linear else _form(plan.forms[k], state))
+            store(out, 0, start, dot4(plan.form, 0, state, 0, len(plan.initial))[0])
+        else:
+            store(out, 0, start, _form(plan.form, state))
 
 
 @kernel
@@ -132,13 +133,18 @@ def _observe(
     rows: Rows,
     columns: np.ndarray,
     tables: np.ndarray,
-    triangle: np.ndarray,
-    x: np.ndarray,
+    projector: np.ndarray,
+    triangles: np.ndarray,
+    tiles: np.ndarray,
     out: np.ndarray,
 ) -> None:
+    x, projected = tiles[0], tiles[1 if len(projector) else 0]
     for start in range(0, out.shape[1], LANES):
         _fill(rows, start, columns, tables, x)
-        store(out, 0, start, _form(triangle, x) / _squared_norm(x, len(columns)))
+        _multiply(projector, x, projected)
+        scale = 1 / _squared_norm(x, projector.shape[1])
+        for k in range(len(out)):
+            store(out, k, start, _form(triangles[k], projected) * scale)
 
 
 def _padded(array: np.ndarray, *axes: int, dtype: type = np.float32) -> np.ndarray:
@@ -151,24 +157,38 @@ def _triangles(matrices: np.ndarray) -> np.ndarray:
     return np.tril(matrices) + np.tril(matrices, -1)
 
 
-class _Kernel(threading.local):
-    """Holds the look-up, and each thread's own tiles."""
+class _Tiles(threading.local):
+    """Each thread's own tiles."""
 
-    def __init__(self, lookup: Lookup | None, tiles: int, height: int) -> None:
+    def __init__(self, count: int, height: int) -> None:
+        self.array = new_tile(count * height, np.float32).reshape(count, height, LANES)
+
+
+class Scorer:
+    """A kernel with its arrays; calling it gives expectations (observables, rows)."""
+
+    def __init__(
+        self,
+        function: Any,
+        lookup: Lookup | None,
+        arrays: tuple[Any, ...],
+        tiles: _Tiles,
+        count: int,
+    ) -> None:
         lookup = lookup or Lookup(np.empty(0), np.empty((0, 0)))
-        self.columns = np.ascontiguousarray(lookup.columns, np.uint32)
-        self.tables = np.ascontiguousarray(lookup.tables, np.float32)
-        self.tiles = new_tile(tiles * height, np.float32).reshape(tiles, height, LANES)
+        columns = np.ascontiguousarray(lookup.columns, np.uint32)
+        self._arrays = (columns, np.ascontiguousarray(lookup.tables, np.float32), *arrays)
+        self._function, self._tiles, self._count = function, tiles, count
+
+    def __call__(self, rows: Rows) -> np.ndarray:
+        size = rows.cells.shape[1]
+        out = np.empty((self._count, -(-size // LANES) * LANES), np.float32)
+        self._function(rows, *self._arrays, self._tiles.array, out)
+        return out[:, :size]
 
 
-def _output(count: int, rows: Rows) -> np.ndarray:
-    return np.empty((count, -(-rows.cells.shape[1] // LANES) * LANES), np.float32)
-
-
-def classifier_arrays(
-    classifier: Classifier, size: int, observables: np.ndarray
-) -> tuple[_Circuits, Program]:
-    """Lower a classifier for `size` amplitudes, to measure Hermitian observables (k, 2ⁿ, 2ⁿ)."""
+def classifier_arrays(classifier: Classifier, size: int) -> tuple[_Circuits, Program]:
+    """Lower a classifier for rows of `size` amplitudes; the others are zero."""
     autoencoder, feature_map = classifier.autoencoder, classifier.feature_map
     encoder = compression(autoencoder.ansatz.circuit, autoencoder.n_latent, classifier.noise)
     projector, readout = encoder.squares(autoencoder.angles)
@@ -179,13 +199,13 @@ def classifier_arrays(
     order = np.argsort(program.slots)
     factors = program.factors[order]
     if classifier.noise:
-        forms = (space.from_matrix(observables)[:, order] * factors)[None]
+        form = (space.from_matrix(classifier.observable)[order] * factors)[None]
     else:
-        re, im = observables.real, observables.imag
-        live = np.block([[re, -im], [im, re]])[:, outputs[order]][:, :, outputs[order]]
-        forms = _triangles(live * np.outer(factors, factors))
-    forms = _padded(forms, 1, 2)
-    initial = np.zeros(forms.shape[2], np.float32)
+        re, im = classifier.observable.real, classifier.observable.imag
+        live = np.block([[re, -im], [im, re]])[np.ix_(outputs[order], outputs[order])]
+        form = _triangles(live * np.outer(factors, factors))
+    form = _padded(form, 0, 1)
+    initial = np.zeros(form.shape[1], np.float32)
     initial[: space.initial.size] = space.initial[0]
     circuits = _Circuits(
         _padded(projector[used, :size], 0),
@@ -195,38 +215,23 @@ def classifier_arrays(
         feature_map.ansatz.monomials.factors,
         _padded(feature_map.ansatz.coefficients(feature_map.weights), 0),
         initial,
-        forms,
+        form,
         bool(classifier.noise),
     )
     return circuits, program.astype(np.float32)
 
 
-class ClassifierScorer:
-    """Measures observables (k, 2ⁿ, 2ⁿ) on the kernel states of rows with `size` amplitudes."""
-
-    def __init__(
-        self, classifier: Classifier, lookup: Lookup | None, size: int, observables: np.ndarray
-    ) -> None:
-        self._plan, self._program = plan, _ = classifier_arrays(classifier, size, observables)
-        heights = [size, plan.standard.shape[1], len(plan.factors), len(plan.coefficients)]
-        self._own = _Kernel(lookup, 4, 5 + max(*heights, *plan.forms.shape))
-
-    def __call__(self, rows: Rows, count: int = 1) -> np.ndarray:
-        """Return the expectations (count, rows) of the first `count` observables."""
-        own, out = self._own, _output(count, rows)
-        _classify(rows, own.columns, own.tables, self._plan, self._program, own.tiles, out)
-        return out[:, : rows.cells.shape[1]]
+def classifier_scorer(classifier: Classifier, lookup: Lookup | None, size: int) -> Scorer:
+    """Measure the classifier's observable, without its bias, for rows of `size` amplitudes."""
+    plan, program = classifier_arrays(classifier, size)
+    parts = (plan.standard.T, plan.factors, plan.coefficients, plan.initial)
+    return Scorer(_classify, lookup, (plan, program), _Tiles(4, 1 + max(size, *map(len, parts))), 1)
 
 
-class ObservableScorer:
-    """Measures a real observable (k, k) on the normalised amplitudes of a look-up."""
-
-    def __init__(self, lookup: Lookup, observable: np.ndarray) -> None:
-        self._triangle = _padded(_triangles(observable), 0, 1)
-        self._own = _Kernel(lookup, 1, len(self._triangle))
-
-    def __call__(self, rows: Rows) -> np.ndarray:
-        """Return the expectations (rows,)."""
-        own, out = self._own, _output(1, rows)
-        _observe(Rows.of(rows.cells), own.columns, own.tables, self._triangle, own.tiles[0], out)
-        return out[0, : rows.cells.shape[1]]
+def observable_scorer(
+    lookup: Lookup | None, observables: np.ndarray, projector: np.ndarray | None = None
+) -> Scorer:
+    """Measure real observables (k, size, size) on normalised amplitudes, or on their projection."""
+    projector = np.empty((0, observables.shape[1])) if projector is None else projector
+    arrays = _padded(projector, 0), _padded(_triangles(observables), 1, 2)
+    return Scorer(_observe, lookup, arrays, _Tiles(2, 4 + max(projector.shape)), len(observables))

@@ -56,7 +56,7 @@ def index_of(columns: Sequence[np.ndarray | None], width: int) -> Index:
 def _bucket(value: float, first: int, shift: int, scale_bits: int) -> Any:
     """Map floats to buckets in order, roughly as a signed logarithm would."""
     scale = np.int64(scale_bits).view(np.float64)
-    size = (np.float64(abs(value) + scale).view(np.int64) - scale_bits) >> 2
+    size: Any = (np.float64(abs(value) + scale).view(np.int64) - scale_bits) >> 2
     return np.uint16(min(max(((-size if value < 0 else size) - first) >> shift, 0), _BUCKETS - 1))
 
 
@@ -72,7 +72,7 @@ def _cell(value: float, bucket: int, index: Index, column: int) -> Any:
 
 @kernel
 def locate(values: np.ndarray, index: Index, column: int, out: np.ndarray) -> None:
-    """Write 1 + the count of the column's edges at or under each value, or 0 if it is not finite."""
+    """Write 1 + the count of the column's edges at or under each value, or 0 if not finite."""
     first, shift, scale = index.rules[column, 0], index.rules[column, 1], index.rules[column, 2]
     for start in range(0, len(values), _RUN):  # Three loops, so that two can be vectorised.
         run, cells = values[start : start + _RUN], out[start : start + _RUN]

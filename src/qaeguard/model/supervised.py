@@ -16,14 +16,14 @@ from qaeguard.model.history import History, Progress
 from qaeguard.model.joint import Descent, descend
 from qaeguard.model.learned import LearnedEncoding
 from qaeguard.model.settings import Settings
-from qaeguard.model.staged import Protocol, check_pairwise
+from qaeguard.model.staged import Protocol
 from qaeguard.model.stages import Classifier
 from qaeguard.quantum.compression import best_swap_loss
 from qaeguard.quantum.executor import Executor, Simulator
 
 _QUBITS, _MAX_QUBITS = 6, 7
 # A soft margin orders unseen attacks best, but the rarer class's costs must add up to this much.
-_LEAST_C, _CLASS_COST = 0.1, 300.0
+_LEAST_C, _CLASS_COST = 0.5, 300.0
 _BLOCK = 2048
 _SUMMARY_ROWS = 4096
 
@@ -95,9 +95,8 @@ class Supervised:
 
         families, named = None, family_rows(examples.families)
         if len(named):
-            space = classifier.feature_map.space(classifier.noise)
-            states = classifier.states(source.amplitudes(named))
-            families = Families.fit(space, states, examples.families[named])
+            size = len(source.lookup.columns) if source.lookup else len(grid.columns)
+            families = Families.fit(source.amplitudes(named)[:, :size], examples.families[named])
         stages = {"classifier": classifier, "families": families}
         return {"lookup": source.lookup, "zscore": zscore, **stages}
 
@@ -136,9 +135,7 @@ class Supervised:
         simulator = Simulator(start.noise, settings.shots or None, self.random)
         executor = self.executor or simulator
         protocol = Protocol(settings, executor, self.random, self.progress, self.history)
-        chosen, signs, weights = signed_rows(examples.benign, examples.attack)
-        if executor.shots or settings.unit_diagonal:
-            check_pairwise(len(chosen))
+        chosen, signs, weights = protocol.rows(examples.benign, examples.attack)
         amplitudes, costs = source.amplitudes(chosen), (settings.C or 1.0) * weights
         autoencoder, feature_map = start.autoencoder, start.feature_map
         if settings.optimizer == "cobyla+spsa":

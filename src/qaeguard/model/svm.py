@@ -7,12 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qaeguard.model.primal import expectations, mixture, near_solution
 from qaeguard.quantum.embedding import Embedding
 from qaeguard.quantum.jit import kernel
 
 TOLERANCE = 1e-3  # The largest violation of optimality that is left, as in libsvm.
 _NEWCOMERS = 256  # Violators that each side adds to a working set.
 _MAX_FREE = 1024  # Free support vectors that stay in it.
+_CROWD = 2000  # With more support vectors than this, the primal gives a better start.
 _BAND = 0.3  # Rows this near the margin are rescanned each round, the others only at the end.
 
 
@@ -128,11 +130,12 @@ def solve_states(
     low, high = _bounds(signs, costs)
     beta = np.zeros(len(signs))
     precise = np.promote_types(states.dtype, np.float64)
-    observable = space.mixture(states[:0].astype(precise), beta[:0])
+    observable, crowded = mixture(space, states, beta), False
     everyone = pool = np.arange(len(signs))
     watched, residual = states, signs.astype(np.float64)
     # At β = 0 all rows violate alike; a fixed scatter spreads the first choice over the file.
     priority = signs - guess if guess is not None else everyone * 0.6180339887 % 1
+    wrong = 0 if guess is None else np.count_nonzero(signs * guess < 0)
     while True:
         can_rise, can_fall = beta[pool] < high[pool], beta[pool] > low[pool]
         bias, gap = _bias_and_gap(residual, can_rise, can_fall)
@@ -140,6 +143,9 @@ def solve_states(
             if pool is everyone:
                 return Dual(beta, bias, float(beta @ (signs + residual) / 2)), observable
             pool, watched = everyone, states
+        elif not crowded and max(np.count_nonzero(beta), 2 * wrong) > _CROWD:
+            beta, crowded = near_solution(space, states, signs, costs), True
+            observable, pool, watched = mixture(space, states, beta), everyone, states
         else:
             rising, falling = can_rise & (residual >= bias), can_fall & (residual <= bias)
             chosen = [
@@ -160,12 +166,6 @@ def solve_states(
                 pool = pool[near]
                 watched = states[pool]
         priority = residual = signs[pool] - expectations(space, watched, observable)
-
-
-def expectations(space: Embedding, states: np.ndarray, observable: np.ndarray) -> np.ndarray:
-    """Return tr(W ρ) (rows,), in blocks that stay in the processor's cache."""
-    blocks = np.split(states, range(2048, len(states), 2048))
-    return np.concatenate([space.expectation(block, observable) for block in blocks])
 
 
 def repair(gram: np.ndarray) -> tuple[np.ndarray, Repair]:
