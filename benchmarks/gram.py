@@ -9,12 +9,13 @@ the eigenvalues.
 
 import argparse
 import time
+from collections.abc import Iterator
 from functools import partial
 from itertools import combinations
-from timeit import repeat
 
 import numpy as np
 import pennylane as qml
+from common import best_seconds, table
 from qiskit.circuit.library import zz_feature_map
 from qiskit_machine_learning.kernels import FidelityStatevectorKernel
 
@@ -44,30 +45,31 @@ def pennylane_gram(x: np.ndarray) -> np.ndarray:
     return np.abs(states.conj() @ states.T) ** 2
 
 
+def compare(rows: int, qubits: int) -> Iterator[list[object]]:
+    """Yield a row of the table for each route."""
+    x = np.random.default_rng(0).uniform(0, np.pi, (rows, qubits))
+    reference = FidelityStatevectorKernel(feature_map=zz_feature_map(qubits), enforce_psd=False)
+    start = time.perf_counter()
+    expected = reference.evaluate(x)
+    slow, results = time.perf_counter() - start, {}
+    for name, gram in ("qaeguard", qaeguard_gram), ("PennyLane, broadcast", pennylane_gram):
+        difference = f"{np.abs(gram(x) - expected).max():.0e}"
+        results[name] = best_seconds(partial(gram, x), 5), difference
+    results["`FidelityStatevectorKernel`"] = slow, ""
+    ours = results["qaeguard"][0]
+    for name, (seconds, difference) in results.items():
+        yield [qubits, name, f"{seconds:.3g}", f"{seconds / ours:,.1f}", difference]
+
+
 def main() -> None:
     """Print a Markdown table."""
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rows", type=int, default=2000)
     parser.add_argument("--qubits", type=int, nargs="+", default=[4, 8])
     arguments = parser.parse_args()
-    print(f"Gram matrix of {arguments.rows:,} × {arguments.rows:,}\n")
-    print("| Qubits | Route | Seconds | Times qaeguard's | Largest difference from Qiskit ML |")
-    print("|---|---|---|---|---|")
-    for qubits in arguments.qubits:
-        x = np.random.default_rng(0).uniform(0, np.pi, (arguments.rows, qubits))
-        reference = FidelityStatevectorKernel(feature_map=zz_feature_map(qubits), enforce_psd=False)
-        start = time.perf_counter()
-        expected = reference.evaluate(x)
-        slow, results = time.perf_counter() - start, {}
-        for name, gram in ("qaeguard", qaeguard_gram), ("PennyLane, broadcast", pennylane_gram):
-            difference = np.abs(gram(x) - expected).max()
-            results[name] = min(repeat(partial(gram, x), number=1, repeat=5)), f"{difference:.0e}"
-        results["`FidelityStatevectorKernel`"] = slow, ""
-        for name, (seconds, difference) in results.items():
-            ratio = seconds / results["qaeguard"][0]
-            print(
-                f"| {qubits} | {name} | {seconds:.3g} | {ratio:,.1f} | {difference} |", flush=True
-            )
+    print(f"Gram matrix of {arguments.rows:,} × {arguments.rows:,}")
+    header = ["Qubits", "Route", "Seconds", "Times qaeguard's", "Largest difference from Qiskit ML"]
+    table(header, (row for n in arguments.qubits for row in compare(arguments.rows, n)))
 
 
 if __name__ == "__main__":

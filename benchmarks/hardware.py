@@ -1,6 +1,6 @@
 """Score test flows with the `hardware` preset under a simulated device's noise.
 
-    python benchmarks/hardware.py --data DIR [--rows 1000] [--shots 1024 256 64 16]
+    python benchmarks/hardware.py [--data DIR] [--rows 1000] [--shots 1024 256 64 16]
 
 Each model is trained on the whole training file. The test flows are a seeded random sample. A run's
 seconds count opening the backend, transpiling and simulating both circuits of every flow.
@@ -12,17 +12,14 @@ from bisect import bisect
 from pathlib import Path
 
 import numpy as np
+from common import DATA, SPLITS, table
 
 import qaeguard
 from qaeguard.devices import estimate, open_device
 from qaeguard.model.settings import Settings
 from qaeguard.model.training import train
 
-SETS = {
-    "IoT-23": "iot23/{}.csv.gz",
-    "Bot-IoT": "bot-iot/{}.csv.gz",
-    "KDD99": "kdd99/distinct-{}.gz",
-}
+SETS = ("IoT-23", "Bot-IoT", "KDD99 distinct")
 
 
 def flows_in_ten_minutes(shots: int) -> int:
@@ -33,7 +30,7 @@ def flows_in_ten_minutes(shots: int) -> int:
 def main() -> None:
     """Print a Markdown table."""
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--data", type=Path, required=True, help=", ".join(SETS.values()))
+    parser.add_argument("--data", type=Path, default=DATA)
     parser.add_argument("--rows", type=int, default=1000)
     parser.add_argument("--shots", type=int, nargs="+", default=[1024, 256, 64, 16])
     parser.add_argument("--backend", default="fake_fez", help="aer or a simulated device")
@@ -43,16 +40,13 @@ def main() -> None:
         parser.error("this benchmark runs on simulated devices only")
 
     cases = []
-    for pattern in SETS.values():
-        seen, test = (qaeguard.read(arguments.data / pattern.format(s)) for s in ("train", "test"))
+    for name in SETS:
+        seen, test = (qaeguard.read(arguments.data / file) for file in SPLITS[name])
         model = train(seen.features, seen.labels, Settings.of("hardware", seed=arguments.seed))
         rows = np.random.default_rng(arguments.seed).permutation(len(test))[: arguments.rows]
         cases.append((model, test.take(rows)))
 
-    print(f"Accuracy on {arguments.rows:,} test flows, simulated {arguments.backend}\n")
-    print(f"| Shots | {' | '.join(SETS)} | Flows in ten device minutes | Seconds a run, at most |")
-    print("|---" * (len(SETS) + 3) + "|")
-    for shots in [None, *arguments.shots]:
+    def row(shots: int | None) -> list[str]:
         cells, slowest = [], 0.0
         for model, flows in cases:
             start = time.perf_counter()
@@ -61,8 +55,11 @@ def main() -> None:
             slowest = max(slowest, time.perf_counter() - start)
             cells.append(f"{np.mean(detected == flows.labels):.1%}")
         cost = [f"{flows_in_ten_minutes(shots):,}", f"{slowest:.1f}"] if shots else ["", ""]
-        label = f"{shots:,}" if shots else "Exact, no noise"
-        print(f"| {' | '.join([label, *cells, *cost])} |", flush=True)
+        return [f"{shots:,}" if shots else "Exact, no noise", *cells, *cost]
+
+    print(f"Accuracy on {arguments.rows:,} test flows, simulated {arguments.backend}")
+    header = ["Shots", *SETS, "Flows in ten device minutes", "Seconds a run, at most"]
+    table(header, map(row, [None, *arguments.shots]))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """ONNX Runtime against `Model.assess`."""
 
 import json
-from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -75,13 +74,11 @@ def test_any_names_and_kinds_of_column(columns):
 
 
 @pytest.mark.parametrize("kind", ["budgeted", "benign-only"])
-def test_a_flow_on_the_threshold_stays_benign(trained, flows, kind):
+def test_rounding_does_not_flip_the_flow_that_set_a_threshold(trained, flows, kind):
     for row in range(8):
         flow = flows.features[row]
-        seen = trained(kind).assess(flow)
-        attack = 0.0 if seen.decision is None else float(seen.decision[0])
-        limits = replace(trained(kind).thresholds, attack=attack, novel=float(seen.novelty[0]))
-        assert assert_same(replace(trained(kind), thresholds=limits), flow)["verdict"] == "benign"
+        model = trained(kind).calibrate(flow, 0.1, weights=np.array([1000.0]), trim=False)
+        assert assert_same(model, flow)["verdict"] == "benign"
 
 
 def test_only_standard_operators(trained):

@@ -44,8 +44,8 @@ class Plan:
 
     def __str__(self) -> str:
         return (
-            f"{self.circuits:,} circuits of {self.shots:,} shots in {self.jobs:,} "
-            f"job{'s' * (self.jobs != 1)} on {self.device}, "
+            f"{self.circuits:,} circuit{'s' * (self.circuits != 1)} of {self.shots:,} shots "
+            f"in {self.jobs:,} job{'s' * (self.jobs != 1)} on {self.device}, "
             f"about {self.seconds:,.0f} device seconds"
             + (f" ({self.paid:,} more circuits are paid for)" if self.paid else "")
         )

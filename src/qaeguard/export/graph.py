@@ -29,7 +29,6 @@ _ARITHMETIC: dict[Any, str] = {
 _COMPARISONS: dict[Any, str] = {
     np.greater: "Greater",
     np.less: "Less",
-    np.bitwise_or: "Or",
     np.less_equal: "LessOrEqual",
 }
 
@@ -45,11 +44,11 @@ class Tensor(NDArrayOperatorsMixin):
         self.graph, self.name, self.dtype = graph, name, np.dtype(dtype)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **_: Any) -> "Tensor":
-        if ufunc is np.log1p:
-            return np.log(1 + self)
-        if self.dtype == bool and ufunc in _ARITHMETIC:
-            number = self.astype(np.float64)
-            return ufunc(*(number if value is self else value for value in inputs))
+        operands = [value for value in inputs if isinstance(value, Tensor)]
+        if ufunc is np.bitwise_or:
+            return self.graph.node("Or", operands, bool)
+        if any(value.dtype == bool for value in operands):  # ONNX counts with numbers only.
+            return ufunc(*(v.astype(float) if isinstance(v, Tensor) else v for v in inputs))
         operands = [self.graph.tensor(value, self.dtype) for value in inputs]
         if ufunc in _COMPARISONS:
             return self.graph.node(_COMPARISONS[ufunc], operands, bool)

@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from qaeguard.errors import InputError, require
-from qaeguard.model.assessment import ATTACK, BENIGN, NOVEL, VERDICTS, probability
+from qaeguard.model.assessment import ATTACK, VERDICTS, probability
 from qaeguard.model.encoding import Lookup, ZScore
+from qaeguard.model.families import Families
 from qaeguard.model.grid import MISSING, UNSEEN, Column
 from qaeguard.model.model import Model
 from qaeguard.model.scorer import classifier_arrays
+from qaeguard.model.stages import Classifier
 from qaeguard.quantum.program import Program
 
 if TYPE_CHECKING:
@@ -20,9 +22,6 @@ if TYPE_CHECKING:
 
 VERSION = 1
 _OUTPUTS = ("score", "verdict", "family")
-# A threshold set by a budget is the very value of some benign flow, maybe a common one. Summed in
-# another order, that value must not pass it.
-_ROUNDING = 1e-4
 Tensor = Any  # A `graph.Tensor`, which NumPy's annotations do not know.
 
 
@@ -130,18 +129,9 @@ def _advance(program: Program, angles: Tensor, initial: np.ndarray, ones: Tensor
     return state[row]
 
 
-def _expectations(model: Model, features: _Features) -> Tensor:
-    """Return the expectations of the classifier's observable and then of each family's."""
-    if model.zscore:
-        x, size = features.standardised(model.zscore), len(model.zscore.mean)
-    else:
-        assert model.lookup
-        x, size = features.looked_up(model.lookup), len(model.lookup.columns)
-    observables = [
-        model.circuits.observable,
-        *(model.families.observables if model.families else ()),
-    ]
-    plan, program = classifier_arrays(model.circuits, size, np.array(observables))
+def _decision(classifier: Classifier, x: Tensor, size: int) -> Tensor:
+    """Return the decision values of `size` amplitudes before normalisation."""
+    plan, program = classifier_arrays(classifier, size)
     readout = (plan.owners == np.arange(plan.standard.shape[1])[:, None]) * plan.shares
     projected = plan.projector @ x
     z = readout @ (projected * projected) / _squared_norm(x)
@@ -151,19 +141,21 @@ def _expectations(model: Model, features: _Features) -> Tensor:
     coefficients = plan.coefficients[program.turns[:, 0]] * program.rates[:, :1]
     angles = coefficients @ monomials + program.rates[:, 1:]
     state = _advance(program, angles, plan.initial, ones)
-    if plan.linear:
-        return plan.forms[0, : len(observables)] @ state
-    return (plan.forms @ state * state).sum(1)
+    terms = plan.form[:1] @ state if plan.linear else plan.form @ state * state
+    return terms.sum(0) + classifier.bias
+
+
+def _family(families: Families, x: Tensor, attack: Tensor) -> Tensor:
+    """Return each attack's family, and the empty string for other flows."""
+    projected = families.projector @ x
+    expectations = (families.observables @ projected * projected).sum(1)
+    best = expectations.then("ArgMax", dtype=np.int64, keepdims=0)
+    names = x.graph.tensor([*families.names, ""], object)
+    return names[np.where(attack, best, len(families.names))]
 
 
 def _squared_norm(x: Tensor) -> Tensor:
     return (x * x).sum(0) + 1e-35
-
-
-def _settled(values: Tensor, threshold: float, rounding: float) -> Tensor:
-    """Return values in double precision, with those just past the threshold put back on it."""
-    values = values.astype(np.float64)
-    return np.where(values > threshold + rounding, values, np.minimum(values, threshold))
 
 
 def to_onnx(model: Model) -> bytes:
@@ -176,33 +168,27 @@ def to_onnx(model: Model) -> bytes:
             "a model with noisy loading needs a density matrix for each flow, which the ONNX "
             "export does not compute; train it again without noisy loading"
         )
-    graph, limits = Graph(model.features), model.thresholds
+    graph = Graph(model.features)
     features = _Features(graph, model.grid.columns)
-    decision = novelty = family = None
-    verdict: Tensor = np.int64(BENIGN)
+    decision = novelty = None
     if model.novelty:
-        x = features.looked_up(model.novelty.lookup)
-        novelty = (model.novelty.observable @ x * x).sum(0) / _squared_norm(x)
-        novelty = _settled(novelty, limits.novel, _ROUNDING * limits.novel)
-        verdict = np.where(novelty > limits.novel, NOVEL, verdict)
-    if model.classifier:
-        expectations = _expectations(model, features)
-        decision = expectations[0] + model.classifier.bias
-        decision = _settled(decision, limits.attack, _ROUNDING * limits.shared)
-        attack = decision > limits.attack
-        verdict = np.where(attack, ATTACK, verdict)
-        if model.families:
-            names = model.families.names
-            best = expectations[1 + np.arange(len(names))].then(
-                "ArgMax", dtype=np.int64, keepdims=0
-            )
-            family = graph.tensor([*names, ""], object)[np.where(attack, best, len(names))]
-    score = probability(limits.logit(decision, novelty))
-    values = zip(_OUTPUTS, (score, graph.tensor(VERDICTS, object)[verdict], family), strict=True)
+        y = features.looked_up(model.novelty.lookup)
+        novelty = (model.novelty.observable @ y * y).sum(0) / _squared_norm(y)
+    if model.zscore:
+        x = features.standardised(model.zscore)
+        decision = _decision(model.circuits, x, len(model.zscore.mean))
+    elif model.lookup:
+        x = features.looked_up(model.lookup)
+        decision = _decision(model.circuits, x, len(model.lookup.columns))
+    logit, verdict = model.thresholds.judge(decision, novelty)
+    verdict = verdict.astype(np.int64)
+    outputs = {"score": probability(logit), "verdict": graph.tensor(VERDICTS, object)[verdict]}
+    if model.families:
+        attack = verdict.then("Equal", graph.tensor(ATTACK, np.int64), dtype=bool)
+        outputs["family"] = _family(model.families, x, attack)
     metadata = {
         "version": str(VERSION),
         "sha256": model.digest,
         "inputs": json.dumps(features.described),
     }
-    outputs = {name: value for name, value in values if value is not None}
     return graph.model(outputs, metadata).SerializeToString()
