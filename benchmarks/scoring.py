@@ -1,0 +1,169 @@
+"""Scoring in Python, beside LightGBM, scikit-learn's SVC, PennyLane and the machine's limit.
+
+Run: python benchmarks/scoring.py
+"""
+
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import jax
+import numpy as np
+import pennylane as qml
+import polars as pl
+from common import DATA, SPLITS, Booster, best_seconds, table
+from detection import dense
+from sklearn.svm import SVC
+from tables import narrow, wide
+
+import qaeguard
+from qaeguard.model.scorer import classifier_arrays
+from qaeguard.model.stages import Classifier
+from qaeguard.quantum.circuit import Circuit
+from qaeguard.quantum.engine import dot4, new_tile
+from qaeguard.quantum.jit import cores, kernel, spread
+from qaeguard.quantum.simd import LANES, store
+
+
+def rate(work: Callable[[], object], rows: int, repeats: int = 5) -> float:
+    """Return rows a second, after a warm-up."""
+    work()
+    return rows / best_seconds(work, repeats)
+
+
+def one_by_one(work: Callable[[object], object], items: list) -> float:
+    """Return calls a second."""
+    return rate(lambda: [work(item) for item in items], len(items))
+
+
+def frames(name: str, features: pl.DataFrame, labels: np.ndarray, sizes: list[int]) -> Iterator:
+    """Fit on up to 150,000 rows, then score the first rows of the frame."""
+    known, y = features[:150_000], labels[:150_000]
+    detector, trees = qaeguard.Detector().fit(known, y), Booster(known, y)
+    fit, rows = dense(known[:20_000], features[:5000])
+    svc = f"{rate(partial(SVC(C=10).fit(fit, y[:20_000]).decision_function, rows), 5000, 1):,.0f}"
+    ours = one_by_one(detector.model_.score_one, features[:2000].rows(named=True))
+    matrix = np.ascontiguousarray(trees.matrix(features[:2000]))
+    theirs = one_by_one(partial(trees.booster.predict, num_threads=1), list(matrix[:, None]))
+    yield name, "one flow at a time", f"{ours:,.0f}", f"{theirs:,.0f}", f"{ours / theirs:.1f}", ""
+    for size in sizes:
+        frame, repeats = features[:size], 2 if size > 1e6 else 7
+        ours, theirs = (
+            rate(partial(m.decision_function, frame), size, repeats) for m in (detector, trees)
+        )
+        yield name, f"{size:,}", f"{ours:,.0f}", f"{theirs:,.0f}", f"{ours / theirs:.1f}", svc
+        svc = ""
+
+
+def pennylane_scorer(classifier: Classifier, xp: object) -> Callable:
+    """Return the same two circuits in broadcast `default.qubit`; its first wire is the highest."""
+    encoder, feature_map = classifier.autoencoder, classifier.feature_map
+    coefficients = feature_map.ansatz.coefficients(feature_map.weights)
+
+    def apply(circuit: Circuit, angles: np.ndarray) -> None:
+        for gate in circuit.gates:
+            wires = [circuit.n_qubits - 1 - qubit for qubit in gate.qubits]
+            qml.CNOT(wires) if gate.name == "cx" else qml.RY(angles[gate.angle], wires)
+
+    n_qubits = encoder.ansatz.circuit.n_qubits
+
+    @qml.qnode(qml.device("default.qubit"), diff_method=None)
+    def latent(x: np.ndarray) -> object:
+        qml.StatePrep(x, range(n_qubits))
+        apply(encoder.ansatz.circuit, encoder.angles[0])
+        return qml.probs(range(n_qubits - encoder.n_latent, n_qubits))
+
+    @qml.qnode(
+        qml.device("default.qubit", wires=feature_map.ansatz.circuit.n_qubits), diff_method=None
+    )
+    def states(angles: np.ndarray) -> object:
+        apply(feature_map.ansatz.circuit, angles)
+        return qml.state()
+
+    def decide(x: np.ndarray) -> np.ndarray:
+        z = (latent(x) - feature_map.center) / feature_map.spread
+        psi = xp.real(states((z @ coefficients[:, 1:].T + coefficients[:, 0]).T))
+        return (psi @ classifier.observable * psi).sum(axis=1) + classifier.bias
+
+    return decide
+
+
+@kernel
+def _multiply_adds(matrix: np.ndarray, tile: np.ndarray, out: np.ndarray, rounds: int) -> None:
+    for turn in range(rounds):
+        a, b, c, d = dot4(matrix, 4 * (turn & 1), tile, 0, len(tile))
+        store(out, turn & 7, 0, (a + b) + (c + d))
+
+
+def peak() -> float:
+    """Return the float32 multiply-adds a second of all cores, on data in the first-level cache."""
+    matrix, rounds = np.ones((8, 256), np.float32), 200_000
+
+    def work(start: int, stop: int) -> None:
+        _multiply_adds(matrix, new_tile(256, np.float32), new_tile(8, np.float32), rounds)
+
+    return rate(lambda: spread(work, cores(), grain=1), cores() * rounds * 4 * 256 * LANES)
+
+
+def circuits(features: pl.DataFrame, labels: np.ndarray) -> Iterator[tuple]:
+    """Score encoded rows through the same circuits; each peer at its best batch size."""
+    detector = qaeguard.Detector().fit(features, labels)
+    model = detector.model_
+    x = np.asfortranarray(model.amplitudes(features), np.float32)
+    expected, ours = model.decide(x), rate(partial(model.decide, x), len(x), 9)
+    yield "qaeguard", f"{ours:,.0f}", "1"
+    plain, jitted = (
+        pennylane_scorer(model.circuits, np),
+        jax.jit(pennylane_scorer(model.circuits, jax.numpy)),
+    )
+    for name, decide in (
+        ("`default.qubit`, broadcast", plain),
+        ("PennyLane under `jax.jit`", jitted),
+    ):
+        batches = [model.amplitudes(features[:size]) for size in (256, 2048, 8192)]
+        np.testing.assert_allclose(decide(batches[0]), expected[:256], atol=1e-2)
+        best = max(rate(lambda b=b, f=decide: np.asarray(f(b)), len(b), 2) for b in batches)
+        yield name, f"{best:,.0f}", f"{ours / best:,.0f}"
+
+    plan, program = classifier_arrays(model.circuits, len(model.lookup.columns))
+    work = plan.projector.size + plan.coefficients.size + np.count_nonzero(plan.form)
+    work += 4 * len(program.pairs)
+    whole = work + np.count_nonzero(np.tril(model.novelty.observable))
+    limit, full = peak(), rate(partial(detector.decision_function, features), len(x), 9)
+    print(f"\nPeak: {limit / 1e9:.0f} billion float32 multiply-adds a second.")
+    print(f"Encoded rows: {work:,} a row, {work * ours / limit:.0%} of the peak.")
+    print(f"From a frame, with novelty: {whole:,} a row, {whole * full / limit:.0%} of the peak.")
+
+
+def fits(name: str, features: pl.DataFrame, labels: np.ndarray) -> Iterator[tuple]:
+    """Fit in Python at several sizes."""
+    for size in (1000, 100_000):
+        X, y = features[:size], labels[:size]
+        ours, theirs = (
+            best_seconds(partial(f, X, y), 2) for f in (qaeguard.Detector().fit, Booster)
+        )
+        start = time.perf_counter()
+        SVC(C=10).fit(dense(X[:20_000])[0], y[:20_000])
+        svc = f"{time.perf_counter() - start:.2f}" + " (20,000 rows)" * (size > 20_000)
+        yield name, f"{size:,}", f"{ours:.2f}", f"{theirs:.2f}", svc
+
+
+if __name__ == "__main__":
+    kdd = qaeguard.read(*(DATA / name for name in SPLITS["KDD99 distinct"]))
+    sets = {
+        "KDD99, 41 columns": (kdd.features.rechunk(), kdd.labels),
+        "Synthetic Zeek, 13": narrow(5_000_000),
+        "Synthetic wide, 78": wide(1_000_000),
+    }
+    header = ["Table", "Rows", "qaeguard, rows/s", "LightGBM", "Ratio", "`SVC`"]
+    table(
+        header,
+        (
+            r
+            for n, (X, y) in sets.items()
+            for r in frames(n, X, y, sorted({1, 1000, 100_000, len(y)}))
+        ),
+    )
+    table(["From encoded rows", "Rows/s", "qaeguard's ratio"], circuits(*sets["KDD99, 41 columns"]))
+    header = ["Table", "Rows", "`Detector.fit`, s", "LightGBM", "`SVC`"]
+    table(header, (row for name, pair in sets.items() for row in fits(name, *pair)))

@@ -1,0 +1,94 @@
+"""The model file: whole, stable, and refused when damaged."""
+
+import io
+import json
+import pickle
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from qaeguard import InputError, Model
+from qaeguard.model import storage
+from qaeguard.model.settings import Settings
+from qaeguard.model.training import train
+
+STORED = Path(__file__).parent / "stored"
+
+
+def rewritten(model, change):
+    """Return the model's file after `change` has had its JSON and its other members."""
+    with zipfile.ZipFile(io.BytesIO(storage.pack(model))) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    document = json.loads(members["model.json"])
+    change(document, members)
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        for name, content in (members | {"model.json": json.dumps(document)}).items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def test_a_saved_model_is_the_same_model(model, traffic, tmp_path):
+    model.save(tmp_path / "a.qae")
+    for copy in (Model.load(tmp_path / "a.qae"), pickle.loads(pickle.dumps(model))):
+        assert copy.digest == model.digest
+        assert copy.assess(traffic.features).frame().equals(model.assess(traffic.features).frame())
+
+
+@pytest.mark.parametrize("name", ["default", "paper", "benign-only"])
+def test_a_version_1_file_gives_the_scores_that_it_gave(name):
+    expected = pl.read_csv(STORED / "v1.csv")
+    seen = Model.load(STORED / f"v1-{name}.qae").assess(expected).frame()
+    np.testing.assert_allclose(seen["score"], expected[f"{name} score"], atol=1e-3)
+    assert seen["verdict"].to_list() == expected[f"{name} verdict"].to_list()
+
+
+def test_the_file_does_not_grow_with_the_rows(model, synthetic):
+    flows = synthetic(30_000, 1)
+    larger = train(flows.features, flows.labels, Settings(steps=600), families=flows.families)
+    assert len(storage.pack(larger)) < 1.1 * len(storage.pack(model))
+
+
+@given(st.floats(0, 1, exclude_max=True), st.integers(1, 255))
+def test_a_cut_or_changed_file_is_refused_or_unharmed(model, place, flip):
+    content = bytearray(storage.pack(model))
+    place = int(place * len(content))
+    with pytest.raises(InputError, match="cut short or damaged"):
+        storage.from_bytes(Model, bytes(content[:place]))
+    content[place] ^= flip
+    try:
+        opened = storage.from_bytes(Model, bytes(content))
+    except InputError:
+        return
+    assert opened.digest == model.digest  # The byte was one that zip does not use.
+
+
+def test_a_newer_file_says_to_upgrade(model):
+    with pytest.raises(InputError, match=r"format 2.*upgrade"):
+        storage.from_bytes(Model, rewritten(model, lambda d, _: d.update(version=2)))
+
+
+@pytest.mark.parametrize("array", [np.array([{}]), np.zeros((3, 3)), np.full(64, 999)])
+@pytest.mark.parametrize("field", ["columns", "tables"])
+def test_pickles_and_arrays_that_do_not_fit_are_refused(model, field, array):
+    def swap(document, members):
+        np.save(buffer := io.BytesIO(), array)
+        members[document["model"]["lookup"][field]] = buffer.getvalue()
+
+    with pytest.raises(InputError, match="damaged"):
+        storage.from_bytes(Model, rewritten(model, swap))
+
+
+def test_a_failed_save_keeps_the_old_file(model, tmp_path, monkeypatch):
+    def full_disk(_):
+        raise OSError("no space")
+
+    (tmp_path / "a.qae").write_text("old")
+    monkeypatch.setattr("os.fsync", full_disk)
+    with pytest.raises(OSError, match="no space"):
+        model.save(tmp_path / "a.qae")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]

@@ -1,0 +1,121 @@
+"""The fused scorer beside the exact path, and a score's independence of how it is asked for."""
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from qaeguard.model.assessment import BENIGN
+from qaeguard.model.grid import Grid
+from qaeguard.model.settings import Settings
+from qaeguard.model.training import train
+from qaeguard.quantum.executor import Simulator
+
+QUICK = {"steps": 5, "encoder_steps": 5, "spsa_a": 0.01, "rows": 150}
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        Settings(steps=300),
+        Settings(steps=40, noise=0.001),
+        Settings(steps=40, encoding="paper", feature_map="zz", latent_qubits=2),
+        Settings(steps=40, qubits=3, kernel_qubits=1, C=100, entangle=False),
+        Settings(steps=10, qubits=3, noise=0.001, noisy_loading=True, rows=300),
+        Settings.of("hardware", steps=100),
+        Settings.of("paper", **QUICK),
+        Settings.of("paper", noise=0.002, **QUICK),
+        Settings.of(optimizer="spsa", **QUICK),
+    ],
+)
+def test_the_fast_scorer_agrees_with_the_exact_path(traffic, settings):
+    model = train(traffic.features, traffic.labels, settings)
+    features = traffic.features[:500]
+    amplitudes, assessment = model.amplitudes(features), model.assess(features)
+    exact = model.classifier.decide(amplitudes)
+    assert np.ptp(exact) > 0.01
+    np.testing.assert_allclose(assessment.decision, exact, atol=1e-3)
+    np.testing.assert_allclose(model.decide(amplitudes), exact, atol=1e-3)
+    assert model.score_one(features.row(7, named=True))[0] == pytest.approx(assessment.score[7])
+
+
+def test_novelty_is_the_observables_expectation(model, traffic):
+    x = model.novelty.lookup.values(model.grid.cells(traffic.features)).astype(float)
+    expected = np.einsum("ri,ij,rj->r", x, model.novelty.observable, x) / (x * x).sum(axis=1)
+    np.testing.assert_allclose(model.assess(traffic.features).novelty, expected, rtol=1e-3)
+
+
+@given(st.integers(0, 5900), st.integers(1, 100))
+def test_a_flow_scores_the_same_alone_and_in_any_batch(model, traffic, start, size):
+    whole = model.assess(traffic.features).frame()[start : start + size]
+    assert model.assess(traffic.features[start : start + size]).frame().equals(whole)
+    score, verdict = model.score_one(traffic.features.row(start, named=True))
+    assert (score, verdict) == (pytest.approx(whole["score"][0], abs=1e-14), whole["verdict"][0])
+
+
+def test_threads_give_the_same_scores(model, traffic):
+    many = model.assess(pl.concat([traffic.features] * 15)).frame()
+    assert many.equals(pl.concat([model.assess(traffic.features).frame()] * 15))
+
+
+def test_no_flows_give_no_scores(model, traffic):
+    assert model.assess(traffic.features[:0]).frame().shape == (0, 3)
+    assert model.explain(traffic.features[:0]) == []
+
+
+@given(st.lists(st.floats() | st.none(), min_size=30, max_size=30), st.text() | st.none())
+def test_any_value_gets_a_score_and_exactly_the_alarms_pass_a_half(model, traffic, numbers, text):
+    odd = traffic.features[:30].with_columns(
+        duration=pl.Series(numbers, dtype=pl.Float64),
+        resp_bytes=pl.Series(numbers[::-1], dtype=pl.Float64),
+        history=pl.lit(text, pl.String),
+    )
+    seen = model.assess(pl.concat([odd, traffic.features[:300]]))
+    assert ((seen.score >= 0) & (seen.score <= 1)).all()
+    np.testing.assert_array_equal(seen.score > 0.5, seen.verdict != BENIGN)
+
+
+@given(
+    st.lists(st.floats(), min_size=1, max_size=60), st.lists(st.floats(), min_size=1, max_size=60)
+)
+def test_cells_are_searchsorted(fitted, asked):
+    grid = Grid.fit(pl.DataFrame({"x": fitted * 2}))
+    edges = grid.columns[0].edges
+    for values in (np.array(asked[:5]), np.r_[asked, fitted, edges]):
+        expected = np.where(np.isfinite(values), 1 + edges.searchsorted(values, "right"), 0)
+        np.testing.assert_array_equal(grid.cells(pl.DataFrame({"x": values}))[0], expected)
+
+
+def test_sampled_decisions_scatter_by_their_standard_error(traffic):
+    model = train(traffic.features, traffic.labels, Settings.of("hardware", steps=300))
+    exact = model.assess(traffic.features)
+    sampled = model.assess(traffic.features, Simulator(shots=4096))
+    deviations = (sampled.decision - exact.decision) / sampled.error
+    assert abs(deviations.mean()) < 0.15
+    assert deviations.std() == pytest.approx(1, abs=0.1)
+
+
+def test_reasons_are_faithful(model, synthetic):
+    flows = synthetic(1500, 5)
+    alarms = flows.features.filter(model.assess(flows.features).verdict != BENIGN)
+    usual = dict(zip(model.features, (usual.value for usual in model.usual), strict=True))
+    random, named, others = np.random.default_rng(0), [], []
+    for row, reasons in zip(alarms.rows(named=True), model.explain(alarms), strict=True):
+        names = [reason.feature for reason in reasons]
+        assert names
+        assert [reason.value for reason in reasons] == [row[name] for name in names]
+        rest = random.permutation([name for name in row if name not in names])[: len(names)]
+        named.append(row | {name: usual[name] for name in names})
+        others.append(row | {name: usual[name] for name in rest})
+    before = model.assess(alarms).logit
+    falls = [before - model.assess(pl.DataFrame(r, alarms.schema)).logit for r in (named, others)]
+    assert (falls[0] >= falls[1]).mean() > 0.95
+    assert falls[0].mean() > 2 * max(falls[1].mean(), 0.5)
+
+
+def test_alarms_name_their_family(model, synthetic):
+    flows = synthetic(3000, 6)
+    seen = model.assess(flows.features)
+    np.testing.assert_array_equal(seen.family.is_not_null(), seen.detected)
+    assert (seen.family.cast(pl.String) == flows.families).mean() > 0.9
