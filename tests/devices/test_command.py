@@ -160,5 +160,5 @@ def test_training_on_the_service_asks_first_and_pays_once(double_module, tmp_pat
     asked = []
     first = paper(double_module.device(tmp_path, confirm=lambda plan: not asked.append(plan)))
     jobs = len(list((tmp_path / "service").iterdir()))
-    assert sum(plan.jobs for plan in asked) >= jobs > 0
+    assert len(asked) == 1 and asked[0].jobs >= jobs > 0
     assert paper(double_module.device(tmp_path)).digest == first.digest

@@ -31,11 +31,12 @@ def score(
     seed: options.Seed = 0,
 ) -> None:
     """Give each flow a score and a verdict; without -o, as CSV on standard output."""
+    from qaeguard.flows.sources import expand
     from qaeguard.jobs.inputs import Inputs
     from qaeguard.jobs.scoring import score_files
     from qaeguard.model.model import Model
 
-    options.check_output(output, [model, *files])
+    options.check_output(output, [model, *(name for name, _ in expand(files))])
     loaded, inputs = Model.load(model), Inputs(files)
     executor = backends.executor(
         loaded,

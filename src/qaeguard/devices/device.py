@@ -112,6 +112,10 @@ class Device:
         work(rehearsal)
         return rehearsal._rehearsed
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Device":
+        """Stay one device, so that scikit-learn's clones of an estimator share one budget."""
+        return self
+
     def run(self, work: Callable[["Device"], T]) -> T:
         """Plan all of `work`, get consent for it at once, then return `work(device)`.
 

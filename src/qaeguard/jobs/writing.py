@@ -1,5 +1,6 @@
 """Streams of frames as CSV, JSON Lines or Parquet."""
 
+import io
 import logging
 import sys
 from collections.abc import Iterator
@@ -32,7 +33,9 @@ def _csv(frames: Iterator[pl.DataFrame], stream: BinaryIO) -> None:
     for number, frame in enumerate(frames):
         safe = pl.DataFrame([_inert(column) for column in frame])
         safe.columns = _inert(pl.Series(frame.columns)).to_list()
-        safe.write_csv(stream, include_header=number == 0)
+        # polars' own errors carry no errno, which tells a closed pipe from a full disk.
+        safe.write_csv(text := io.BytesIO(), include_header=number == 0)
+        stream.write(text.getbuffer())
 
 
 def _json_lines(frames: Iterator[pl.DataFrame], stream: BinaryIO) -> None:
@@ -80,6 +83,7 @@ def write(frames: Iterator[pl.DataFrame], path: Path | None) -> None:
     """Write frames in the format that the path ends in, or as CSV to standard output."""
     if path is None:
         _csv(_aligned(frames), sys.stdout.buffer)
+        sys.stdout.flush()
         return
     if path.suffix.lower() not in _WRITERS:
         raise InputError(f"{path} must end in {', '.join(_WRITERS)}")

@@ -27,6 +27,7 @@ class Assessment:
         novelty: the trash probability, if it was measured.
         family: each alarm's likely family, if the model knows families and they were asked for.
         error: the standard error of a sampled decision value.
+        score_error: half of the span that one such error either way gives the score.
     """
 
     logit: np.ndarray
@@ -35,6 +36,7 @@ class Assessment:
     novelty: np.ndarray | None = None
     family: pl.Series | None = None
     error: np.ndarray | None = None
+    score_error: np.ndarray | None = None
 
     @property
     def score(self) -> np.ndarray:
@@ -52,7 +54,6 @@ class Assessment:
         columns = {"score": pl.Series(self.score), "verdict": verdicts}
         if self.family is not None:
             columns["family"] = self.family
-        if self.error is not None:  # Half of the span that one error either way gives the score.
-            high, low = probability(self.logit + self.error), probability(self.logit - self.error)
-            columns["standard_error"] = pl.Series((high - low) / 2)
+        if self.score_error is not None:
+            columns["standard_error"] = pl.Series(self.score_error)
         return pl.DataFrame(columns)

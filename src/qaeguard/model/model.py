@@ -15,7 +15,7 @@ import polars as pl
 from qaeguard.errors import InputError
 from qaeguard.files import replacing
 from qaeguard.model import storage
-from qaeguard.model.assessment import ATTACK, LOWEST_LOGIT, VERDICTS, Assessment
+from qaeguard.model.assessment import ATTACK, LOWEST_LOGIT, VERDICTS, Assessment, probability
 from qaeguard.model.calibration import Thresholds
 from qaeguard.model.encoding import Lookup, Rows, ZScore, normalised, numbers_of
 from qaeguard.model.examples import Audit, Examples
@@ -100,6 +100,11 @@ class Model:
     def _size(self) -> int:
         return len(self.lookup.columns if self.lookup else self.grid.columns)
 
+    @cached_property
+    def _loads_noisily(self) -> bool:
+        """Then a row is a density matrix from the start, which the fused scorer cannot take."""
+        return bool(self.classifier and self.classifier.noise and self.classifier.noise.loading)
+
     @property
     def _register(self) -> int:
         return 2**self.circuits.autoencoder.ansatz.circuit.n_qubits
@@ -147,6 +152,9 @@ class Model:
         out = np.empty(len(amplitudes), np.float32)
 
         def work(start: int, stop: int) -> None:
+            if self._loads_noisily:
+                out[start:stop] = self.circuits.decide(amplitudes[start:stop]) - self.circuits.bias
+                return
             given = np.ascontiguousarray(amplitudes[start:stop, : self._size].T, np.float32)
             out[start:stop] = self._scorer(Rows(np.empty((0, stop - start), np.uint16), given))[0]
 
@@ -184,10 +192,8 @@ class Model:
         error = None
         if executor is not None:
             decision, error = executor.run(partial(self.circuits.measure, self.amplitudes(frame)))
-        elif self.classifier and self.classifier.noise.loading:
-            decision, _ = self.classifier.measure(
-                self.amplitudes(frame), Simulator(self.classifier.noise)
-            )
+        elif self._loads_noisily:
+            decision = self.decide(self.amplitudes(frame))
         simulated = executor is None or isinstance(executor, Simulator)
         parts = (
             decision if self.classifier else None,
@@ -197,11 +203,15 @@ class Model:
         if named:
             names = pl.Series([*named.names, None], dtype=pl.Enum(named.names))
             names = names.gather(np.where(verdict == ATTACK, family, len(named.names)))
-        return Assessment(logit, verdict, *parts, names, error)
+        if error is None:
+            return Assessment(logit, verdict, *parts, names)
+        low, high = (self.thresholds.judge(decision + e, parts[1])[0] for e in (-error, error))
+        span = probability(high) - probability(low)
+        return Assessment(logit, verdict, *parts, names, error, span / 2)
 
     def score_one(self, flow: Mapping[str, Any]) -> tuple[float, str]:
         """Return the score and the verdict of one flow, given as feature names and values."""
-        if self.classifier and self.classifier.noise.loading:
+        if self._loads_noisily:
             return self.assess(pl.DataFrame([flow])).frame().row(0)[:2]
         try:
             numbers, cells = self.grid.few([[flow[name] for name in self.grid.kinds]])

@@ -97,7 +97,7 @@ class Supervised:
         if len(named):
             size = len(source.lookup.columns) if source.lookup else len(grid.columns)
             families = Families.fit(source.amplitudes(named)[:, :size], examples.families[named])
-        stages = {"classifier": classifier, "families": families}
+        stages = {"classifier": classifier, "families": families, "history": self.history}
         return {"lookup": source.lookup, "zscore": zscore, **stages}
 
     def _by_gradients(

@@ -94,13 +94,14 @@ def train(
         executor: runs the circuits of the optimisers without gradients, in place of the simulator.
         progress: told of each step.
     """
-    sampling, splitting, learning = np.random.default_rng(settings.seed).spawn(3)
+    *streams, learning = np.random.SeedSequence(settings.seed).spawn(3)
+    sampling, splitting = map(np.random.default_rng, streams)
     examples = _examples(conform(features), labels, weights, families, settings, sampling)
     grid = Grid.fit(examples.frame)
     cells = grid.cells(examples.frame)
     benign = np.flatnonzero(examples.benign)
     fits, calibration = hold_out(examples.benign[benign], splitting)
-    fitting, history = benign[fits], History()
+    fitting = benign[fits]
     # Labels that name attacks show that someone looked; other benign flows may hide some.
     vetted = labels is not None and bool(np.any(labels))
     trim = not vetted if settings.trim is None else settings.trim
@@ -113,21 +114,25 @@ def train(
             novelty = aside.submit(_novelty, *arguments, trim=trim)
         usual = aside.submit(lambda: tuple(map(Usual.of, examples.frame[fitting[:20_000]])))
         merit = giveaway_scores(examples, cells, grid.width)
-        stages: dict[str, Any] = {}
+        stages: dict[str, Any] = {"history": History()}
         if not settings.benign_only:
             seen = examples.benign.copy()
             seen[benign[~fits]] *= not budgeted  # A budget needs benign flows that it never saw.
-            trainer = Supervised(settings, learning, history, progress, executor)
-            stages = trainer.fit(replace(examples, benign=seen), grid, cells, merit)
+
+            def fit(on: Executor | None) -> dict[str, Any]:
+                trainer = Supervised(
+                    settings, np.random.default_rng(learning), History(), progress, on
+                )
+                return trainer.fit(replace(examples, benign=seen), grid, cells, merit)
+
+            stages = fit(None) if executor is None else executor.run(fit)
         stages["novelty"], trimmed = novelty.result() if novelty else (None, 0)
 
     used = stages["lookup"].columns[1:] if stages.get("lookup") else range(len(grid.columns))
     unused = tuple(name for place, name in enumerate(grid.kinds) if place not in used)
     audit = replace(Audit.of(examples, grid, merit), unused=unused, trimmed=trimmed)
     rate = settings.false_alarms or NOVELTY_BUDGET
-    model = Model(
-        settings, grid, Thresholds(rate), usual.result(), audit, history, sensor=sensor, **stages
-    )
+    model = Model(settings, grid, Thresholds(rate), usual.result(), audit, sensor=sensor, **stages)
     held = benign[calibration > 0]
     decisions = model.assess(examples.frame[held], families=False).decision if budgeted else None
     thresholds = Thresholds.fit(
