@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from qaeguard.cli import calibrate, demo, inspect, score, train
+from qaeguard.cli import calibrate, demo, evaluate, export, inspect, reproduce, score, train, watch
 from qaeguard.cli.console import Messages, say
 from qaeguard.errors import InputError
 
@@ -20,8 +20,12 @@ app = typer.Typer(
 app.command()(demo.demo)
 app.command()(train.train)
 app.command()(score.score)
+app.command()(evaluate.evaluate)
 app.command()(calibrate.calibrate)
+app.command()(watch.watch)
 app.command()(inspect.inspect)
+app.command()(export.export)
+app.command()(reproduce.reproduce)
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """`qaeguard train`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -7,11 +8,12 @@ from typer import Context, Option
 
 from qaeguard.cli import options
 from qaeguard.cli.console import progress_bars, say, show
+from qaeguard.cli.evaluate import show_findings
 from qaeguard.cli.facts import budget_facts, circuit_facts, data_facts
 
 if TYPE_CHECKING:
     from qaeguard.jobs.inputs import Inputs
-    from qaeguard.model.model import Model
+    from qaeguard.jobs.training import Fitted
     from qaeguard.model.settings import Settings
 
 
@@ -32,6 +34,11 @@ def train(
         bool, Option("--benign-only", help="Learn what is usual from benign or unlabelled flows.")
     ] = False,
     false_alarms: options.FalseAlarms = None,
+    split: Annotated[
+        str | None,
+        Option(metavar="KIND", help="Hold out a fifth by capture, time or random; evaluate on it."),
+    ] = None,
+    trim: options.Trim = None,
     label: options.Label = None,
     benign: options.Benign = None,
     benign_files: options.BenignFiles = None,
@@ -68,15 +75,45 @@ def train(
     options.check_model_output(output)
     settings = Settings.of(**{k: v for k, v in context.params.items() if hasattr(Settings, k)})
     inputs = Inputs(files or (), benign_files or (), attack_files or (), label, benign)
-    train_and_tell(inputs, settings, output)
+    if split is None:
+        train_and_tell(inputs, settings, output)
+    else:
+        _train_and_test(inputs, settings, output, split)
 
 
-def train_and_tell(inputs: "Inputs", settings: "Settings", output: Path) -> "Model":
-    """Train, save, and print what was used and what was left out."""
+def train_and_tell(inputs: "Inputs", settings: "Settings", output: Path) -> None:
+    """Train on all flows, save, and print what was used and what was left out."""
     from qaeguard.jobs.training import train_files
 
     with progress_bars() as inputs.progress:
         fitted = train_files(inputs, settings)
+    _save_and_tell(fitted, output)
+    say(inputs.summary("used"))
+
+
+def _train_and_test(inputs: "Inputs", settings: "Settings", output: Path, kind: str) -> None:
+    from qaeguard.jobs.evaluating import evaluate_files
+    from qaeguard.jobs.splitting import plan_split, said_once
+    from qaeguard.jobs.training import train_files
+    from qaeguard.report.findings import findings
+
+    with said_once():
+        with progress_bars() as inputs.progress:
+            split = plan_split(inputs, kind, settings)
+            fitted = train_files(replace(inputs, keep=split.kept), settings)
+        daily = split.traffic.benign_per_day
+        _save_and_tell(replace(fitted, benign_per_day=daily), output)
+        with progress_bars() as inputs.progress:
+            tested = evaluate_files(fitted.model, replace(inputs, keep=split.held))
+    found = findings(fitted.model, tested.evaluation, daily)
+    print()
+    show([("Held out", split.description)])
+    show_findings(found)
+    held, rest = found["rows"], inputs.tally.kept - found["rows"]
+    say(inputs.summary(f"used ({rest:,} for training, {held:,} held out)"))
+
+
+def _save_and_tell(fitted: "Fitted", output: Path) -> None:
     model = fitted.model
     model.save(output)
     facts = list(data_facts(model))
@@ -96,5 +133,3 @@ def train_and_tell(inputs: "Inputs", settings: "Settings", output: Path) -> "Mod
             ("Model", output),
         ]
     )
-    say(inputs.summary("used"))
-    return model

@@ -1,0 +1,144 @@
+"""`qaeguard evaluate`."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from qaeguard.cli import backends, options
+from qaeguard.cli.console import progress_bars, say
+from qaeguard.cli.facts import budget_facts, circuit_facts, data_facts
+from qaeguard.errors import InputError
+from qaeguard.text import printable
+
+if TYPE_CHECKING:
+    from qaeguard.report.findings import Findings
+
+_FAMILIES = 15  # The terminal shows the largest; the JSON and the report have them all.
+
+
+def evaluate(
+    model: options.ModelFile,
+    files: options.MaybeFiles = None,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object instead.")] = False,
+    report: Annotated[
+        Path | None, Option(metavar="OUT.html", help="Also write a page with the curves.")
+    ] = None,
+    rows: options.Rows = None,
+    seed: options.Seed = 0,
+    cluster: options.Cluster = None,
+    label: options.Label = None,
+    benign: options.Benign = None,
+    benign_files: options.BenignFiles = None,
+    attack_files: options.AttackFiles = None,
+    backend: backends.Backend = None,
+    shots: backends.Shots = None,
+    mitigate: backends.Mitigate = False,
+    dynamical_decoupling: backends.Decoupling = False,
+    twirling: backends.Twirling = False,
+    budget: backends.Budget = None,
+    journal: backends.Journal = None,
+) -> None:
+    """Measure a model on labelled flows: what it catches, what it misses, and its false alarms."""
+    from qaeguard.jobs.evaluating import evaluate_files, names
+    from qaeguard.jobs.inputs import Inputs
+    from qaeguard.model.model import Model
+    from qaeguard.report.findings import findings
+
+    inputs = Inputs(files or (), benign_files or (), attack_files or (), label, benign)
+    if report and report.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"a report's name ends in .html, got {report}")
+    options.check_output(report, [model, *inputs.every_path])
+    loaded = Model.load(model)
+    executor = backends.executor(
+        loaded,
+        backend,
+        shots,
+        seed,
+        cluster,
+        mitigate=mitigate,
+        dynamical_decoupling=dynamical_decoupling,
+        twirling=twirling,
+        budget=budget,
+        journal=journal,
+    )
+    with progress_bars(shown=not backend) as inputs.progress:
+        done = evaluate_files(
+            loaded,
+            inputs,
+            executor=executor,
+            cluster=cluster,
+            rows=rows,
+            seed=seed,
+            specimens=report is not None,
+        )
+    found = findings(loaded, done.evaluation, done.traffic.benign_per_day)
+    found["method"] = _method(executor)
+    sampled = found["rows"] < inputs.tally.kept
+    summary = inputs.summary(
+        f"usable, a sample of {found['rows']:,} evaluated" if sampled else "evaluated"
+    )
+    if as_json:
+        print(json.dumps(found, indent=2, allow_nan=False), flush=True)
+    else:
+        show_findings(found)
+    if report:
+        from qaeguard.report.document import evaluation_page
+
+        facts = [("Evaluated on", f"{names(inputs)}: {summary}"), *data_facts(loaded)]
+        facts += [*circuit_facts(loaded), *budget_facts(loaded), ("SHA-256", loaded.digest)]
+        title = f"Evaluation of {model.name}"
+        evaluation_page(
+            loaded, done.evaluation, found, title=title, specimens=done.specimens, facts=facts
+        ).save(report)
+        say(f"The report is in {report}.")
+    say(summary)
+
+
+def _method(executor: Any) -> str:
+    """Say what ran the circuits: nothing special, a sampling simulator or a device."""
+    if executor is None:
+        return "Simulated exactly."
+    if not hasattr(executor, "real"):
+        return f"Simulated with {executor.shots:,} shots a circuit."
+    kind = "real" if executor.real else "simulated"
+    return f"Run on {executor.name}, a {kind} device, with {executor.shots:,} shots a circuit."
+
+
+def _table(rows: Sequence[Sequence[str]], align: str) -> None:
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    print()
+    for row in cells:
+        padded = (f"{c:{side}{width}}" for c, side, width in zip(row, align, widths, strict=False))
+        print("  ".join(padded).rstrip(), flush=True)
+
+
+def show_findings(found: "Findings") -> None:
+    """Write an evaluation to standard output."""
+    from qaeguard.report import wording
+
+    print(f"{wording.flows_line(found)}. {found.get('method', '')}".rstrip())
+    _table([("", "", "95% interval", ""), *wording.headline(found)], "<><<")
+    _table(wording.confusion_table(found), "<>>>")
+    _table(list(wording.operating(found)), "<><<")
+    if families := wording.named_families(found):
+        both = wording.has_two_alarms(found)
+        table = [["Family", "Flows", "Recall", "With novel" * both, ""]] + [
+            [
+                (family["family"] or "(unnamed)")[:40],
+                f"{family['rows']:,}",
+                wording.percent(family["recall"]),
+                wording.percent(family["any_alarm_recall"]) * both,
+                "unseen" * bool(family["unseen"]),
+            ]
+            for family in families[:_FAMILIES]
+        ]
+        _table(table, "<>>><")
+        if rest := families[_FAMILIES:]:
+            unseen = sum(bool(family["unseen"]) for family in rest)
+            print(f"and {len(rest):,} smaller ones, {unseen:,} unseen: see --json or --report")
+    for caution in wording.cautions(found):
+        print(f"\n{caution}", flush=True)

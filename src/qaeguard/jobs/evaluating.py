@@ -1,0 +1,198 @@
+"""Evaluating a model on labelled files of any size."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from qaeguard.errors import InputError
+from qaeguard.flows import Flows, concat
+from qaeguard.jobs.inputs import Inputs
+from qaeguard.jobs.scoring import gathered
+from qaeguard.model.model import Model
+from qaeguard.report.evaluation import Evaluation
+
+if TYPE_CHECKING:
+    from qaeguard.quantum.executor import Executor
+
+_DAY = 86_400
+_SPECIMENS = 1000  # Of each class, for the picture of the latent space.
+
+
+def labels_of(flows: Flows) -> np.ndarray:
+    """Return the labels (rows,), without which nothing can be evaluated."""
+    if flows.labels is None and len(flows):
+        raise InputError(
+            f"{flows.identity['file'][0]} has no label column; name one with --label, or label "
+            "whole files with --benign-file and --attack-file"
+        )
+    return np.zeros(0, np.int8) if flows.labels is None else flows.labels
+
+
+def check_read(inputs: Inputs) -> None:
+    """Refuse a finished pass that found no labelled flow, or mostly damage."""
+    inputs.check_mostly_sound()
+    if not inputs.tally.kept:
+        neither = inputs.tally.unlabelled
+        why = f": {neither:,} rows have a label of neither class" if neither else ""
+        raise InputError(f"no labelled flows in {names(inputs)}{why}")
+
+
+def names(inputs: Inputs) -> str:
+    """Name the first few paths."""
+    first, more = inputs.every_path[:3], inputs.every_path[3:]
+    return ", ".join(map(str, first)) + f" and {len(more):,} more" * bool(more)
+
+
+@dataclass(frozen=True, eq=False)
+class Traffic:
+    """When flows came. Adds.
+
+    Attributes:
+        days: each `day` that has flows, with its `first` and `last` time and its `benign` flows.
+    """
+
+    days: pl.DataFrame | None = None
+
+    @classmethod
+    def of(cls, flows: Flows) -> "Traffic":
+        """Take the flows that have times."""
+        times = flows.identity.get_column("time", default=None)
+        if times is None or times.dtype != pl.Float64:
+            return cls()
+        benign = (labels_of(flows) == 0).astype(np.int64)
+        rows = pl.DataFrame({"day": times // _DAY, "first": times, "last": times, "benign": benign})
+        return cls(_by_day(rows.drop_nulls()))
+
+    def __add__(self, other: "Traffic") -> "Traffic":
+        known = [days for days in (self.days, other.days) if days is not None]
+        return Traffic(_by_day(pl.concat(known)) if known else None)
+
+    @property
+    def benign_per_day(self) -> float | None:
+        """The rate of benign flows. A silence of over a day is taken as time between captures."""
+        if self.days is None:
+            return None
+        gaps = np.diff(self.days.sort("day").select("first", "last").to_numpy().ravel())
+        seconds = float(gaps[gaps <= _DAY].sum())
+        return float(self.days["benign"].sum()) * _DAY / seconds if seconds else None
+
+
+def _by_day(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.group_by("day").agg(pl.min("first"), pl.max("last"), pl.sum("benign"))
+
+
+def _lowest(keys: np.ndarray, labels: np.ndarray, quotas: tuple[int, int]) -> np.ndarray:
+    """Return, in order, the rows with each class's lowest keys."""
+    chosen = []
+    for label, quota in enumerate(quotas):
+        rows = np.flatnonzero(labels == label)
+        chosen.append(rows[keys[rows].argpartition(quota)[:quota]] if len(rows) > quota else rows)
+    return np.sort(np.concatenate(chosen))
+
+
+def stratified(parts: Iterator[Flows], size: int, seed: int) -> Flows:
+    """Draw `size` flows, keeping the share of each class, and each class.
+
+    Each flow draws a key and the lowest win, so how the stream is cut does not matter.
+    """
+    random, totals = np.random.default_rng(seed), np.zeros(2, np.int64)
+    held: list[tuple[Flows, np.ndarray]] = []
+
+    def shrunk(quotas: tuple[int, int]) -> tuple[Flows, np.ndarray]:
+        flows, keys = concat(part for part, _ in held), np.concatenate([k for _, k in held])
+        rows = _lowest(keys, labels_of(flows), quotas)
+        return flows.take(rows), keys[rows]
+
+    for flows in parts:
+        totals += np.bincount(labels_of(flows), minlength=2)
+        held.append((flows, random.random(len(flows))))
+        if sum(len(keys) for _, keys in held) > 3 * size:
+            held = [shrunk((size, size))]
+    benign, attacks = totals.tolist()
+    quota = round(size * attacks / max(benign + attacks, 1))
+    quota = min(max(quota, attacks > 0), size - (benign > 0))
+    return shrunk((size - quota, quota))[0]
+
+
+def _specimens(flows: Flows, seed: int) -> pl.DataFrame:
+    keys, labels = flows.identity.select("file", "line").hash_rows(seed), labels_of(flows)
+    rows = _lowest(keys.to_numpy(), labels, (_SPECIMENS, _SPECIMENS))
+    chosen = flows.take(rows)
+    return pl.DataFrame(
+        {"key": keys[rows], "label": labels[rows], "features": chosen.features.to_struct()}
+    ).with_columns(family=pl.lit(None, pl.String) if chosen.families is None else chosen.families)
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluated:
+    """An evaluation, and what reading found.
+
+    Attributes:
+        traffic: of all the flows, sampled or not.
+        specimens: the `features`, `label` and `family` of some flows of each class, if asked for.
+    """
+
+    evaluation: Evaluation
+    traffic: Traffic
+    specimens: pl.DataFrame | None
+
+
+def _evaluate(
+    model: Model, flows: Flows, executor: "Executor | None" = None, *, specimens: bool, seed: int
+) -> Evaluated | None:
+    if not len(flows):
+        return None
+    evaluation = Evaluation.of(
+        labels_of(flows), flows.families, model.assess(flows.features, executor)
+    )
+    return Evaluated(evaluation, Traffic.of(flows), _specimens(flows, seed) if specimens else None)
+
+
+def _with_traffic(model: Model, flows: Flows) -> tuple[Flows, Traffic]:
+    labels_of(flows)
+    return flows, Traffic.of(flows)
+
+
+def evaluate_files(
+    model: Model,
+    inputs: Inputs,
+    *,
+    executor: "Executor | None" = None,
+    cluster: str | None = None,
+    rows: int | None = None,
+    seed: int = 0,
+    specimens: bool = False,
+) -> Evaluated:
+    """Evaluate on all labelled flows, or on a stratified sample of `rows` of them."""
+    work = partial(_evaluate, specimens=specimens, seed=seed)
+    traffic, shown = Traffic(), None
+
+    def read() -> Iterator[Flows]:
+        nonlocal traffic
+        for flows, more in inputs.map(_with_traffic, model, labelled=True, cluster=cluster):
+            traffic += more
+            yield flows
+        check_read(inputs)  # Before a device is paid for.
+
+    def evaluations() -> Iterator[Evaluation]:
+        nonlocal traffic, shown
+        for part in filter(None, inputs.map(work, model, labelled=True, cluster=cluster)):
+            traffic += part.traffic
+            if part.specimens is not None:
+                both = part.specimens if shown is None else shown.vstack(part.specimens)
+                shown = both.sort("key").group_by("label", maintain_order=True).head(_SPECIMENS)
+                shown = shown.select(both.columns)
+            yield part.evaluation
+        check_read(inputs)
+
+    if executor is None and rows is None:
+        evaluation = Evaluation.merge(evaluations())
+        return Evaluated(evaluation, traffic, shown)
+    parts = read() if rows is None else iter([stratified(read(), rows, seed)])
+    whole = work(model, next(parts) if executor is None else gathered(parts), executor)
+    assert whole is not None
+    return Evaluated(Evaluation.merge([whole.evaluation]), traffic, whole.specimens)
