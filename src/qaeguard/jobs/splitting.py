@@ -47,7 +47,8 @@ class Split:
 @contextmanager
 def said_once() -> Iterator[None]:
     """Keep the passes over the same files from repeating each other's warnings."""
-    log, said = logging.getLogger("qaeguard"), set()
+    log = logging.getLogger("qaeguard")
+    said: set[str] = set()
 
     def is_new(record: logging.LogRecord) -> bool:
         before = len(said)
@@ -160,7 +161,7 @@ def _drawn(seed: int, flows: Flows) -> np.ndarray:
 
 def _at_random(inputs: Inputs, settings: Settings) -> Split:
     held = partial(_drawn, settings.seed)
-    count, traffic = _survey(inputs, lambda flows: len(labels_of(flows)[held(flows)]), sum)
+    count, traffic = _survey(inputs, lambda flows: len(labels_of(flows)[held(flows)]), np.sum)
     if not 0 < count < inputs.tally.kept:
         raise InputError(f"{names(inputs)} has too few distinct rows to hold out a fifth")
     return Split(held, "random distinct rows with all their copies, the kindest test", traffic)

@@ -36,7 +36,7 @@ def draw_roc(axes: Axes, ranking: Ranking, counts: Confusion) -> None:
     least = 10.0**-decades
     shown = _visible(np.log10(false.clip(least)) / decades, true)
     axes.plot(false[shown], true[shown], drawstyle="steps-post")
-    axes.set_xscale("symlog", linthresh=least, linscale=0.5)
+    axes.set_xscale("symlog", linthresh=least, linscale=1)
     axes.set(title="ROC", xlabel="False alarms", ylabel="Recall", xlim=(0, 1))
     axes.set_xticks([0, *10.0 ** -np.arange(0, decades + 1, 1 + decades // 6)])
     axes.xaxis.set_minor_locator(NullLocator())
@@ -85,7 +85,13 @@ def draw_latent(
     dots = {
         # The space keeps matplotlib from hiding a name that starts with an underscore.
         f" {literal(name[:32])}": axes.scatter(
-            *points[rows].T, s=14, c=colour, alpha=0.6, linewidths=0, rasterized=True
+            points[rows, 0],
+            points[rows, 1],
+            s=14,
+            c=colour,
+            alpha=0.6,
+            linewidths=0,
+            rasterized=True,
         )
         for name, rows, colour in groups
         if rows.any()
