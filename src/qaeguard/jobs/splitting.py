@@ -161,7 +161,8 @@ def _drawn(seed: int, flows: Flows) -> np.ndarray:
 
 def _at_random(inputs: Inputs, settings: Settings) -> Split:
     held = partial(_drawn, settings.seed)
-    count, traffic = _survey(inputs, lambda flows: len(labels_of(flows)[held(flows)]), np.sum)
+    count: int
+    count, traffic = _survey(inputs, lambda f: len(labels_of(f)[held(f)]), lambda n: sum(n))
     if not 0 < count < inputs.tally.kept:
         raise InputError(f"{names(inputs)} has too few distinct rows to hold out a fifth")
     return Split(held, "random distinct rows with all their copies, the kindest test", traffic)
