@@ -132,7 +132,7 @@ class Dataset:
         return digest.hexdigest()
 
 
-def _read(source: Source, files: list[Path]) -> Table:
+def _read(source: Source, files: list[Path], *, distinct: bool = False) -> Table:
     """Read files in bounded memory: of a larger class, a seeded sample is kept."""
     random, kept, tally = np.random.default_rng(0), [], Tally()
     for flows in in_order(Part.parse, scan(files, ReadOptions())):
@@ -143,7 +143,7 @@ def _read(source: Source, files: list[Path]) -> Table:
             raise InputError(f"{flows.identity['file'][0]} has no labels, which the study needs")
         kept.append(flows.features.with_columns(_y=flows.labels, _lot=random.random(len(flows))))
         rows = pl.concat(kept)
-        if source.distinct:
+        if distinct:
             rows = rows.unique(pl.exclude("_lot"), keep="first", maintain_order=True)
         kept = [rows.filter(pl.col("_lot").rank("ordinal").over("_y") <= MAX_CLASS_ROWS)]
     for note in tally.notes:
@@ -193,7 +193,7 @@ def load(source: Source, folder: Path, *, download: bool = False) -> Dataset | N
             files = _publishers_files(source, folder)
         if not files:
             return None
-        table = _read(source, files)
+        table = _read(source, files, distinct=source.distinct)
         held = table.draw(round(_TEST_SHARE * len(table.labels)), seed=0)
         train, test = table.take(np.delete(np.arange(len(table.labels)), held)), table.take(held)
         origin = f"a random 80/20 split of {len(files)} file{'s' * (len(files) > 1)}"

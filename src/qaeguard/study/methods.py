@@ -6,7 +6,7 @@ from typing import Literal
 from qaeguard.model.settings import Settings
 
 NOISE = 0.001  # The one-qubit rate of every "noisy" run; the two-qubit rate is ten times that.
-SWEEP = (0.0003, NOISE, 0.003, 0.01)
+SWEEP = (0.0003, NOISE, 0.003)
 SHOTS = 1024
 DEVICE = "fake_fez"
 

@@ -42,7 +42,9 @@ class Sheet(NamedTuple):
             return Cell(self._cell(value.value).text, note=half)
         if isinstance(value, float):
             return Cell(format(value, self.form).replace("-", "−"))
-        return Cell(f"{value:,}" if isinstance(value, int) else "–" if value is None else value)
+        if isinstance(value, str):
+            return Cell(value.replace("-", "\N{NON-BREAKING HYPHEN}"))
+        return Cell("–" if value is None else f"{value:,}")
 
     def frame(self) -> pl.DataFrame:
         """Return the table with each interval's ends in columns of their own."""

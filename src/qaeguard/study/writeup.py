@@ -53,11 +53,11 @@ class Writeup:
         self._save(name, sheet)
         rows = [
             [
-                Cell(claim.text, note=f"({claim.test})"),
-                Cell("", tag=claim.verdict) if claim.fails else Cell(claim.verdict),
-                *cells[sheet.text_columns :],
+                Cell(claim.text, note=claim.test.replace(" ", "\N{NO-BREAK SPACE}")),
+                verdict,
+                *margins,
             ]
-            for claim, cells in zip(judged, sheet.cells(), strict=True)
+            for claim, (_, verdict, _, *margins) in zip(judged, sheet.cells(), strict=True)
         ]
         header = ["Claim, and its margin", "Verdict", *self._results.datasets]
         self._page.table(header, rows, caption=caption, text_columns=2)
@@ -73,7 +73,7 @@ class Writeup:
             papers,
             "Margins are in percentage points, and methods are paired by seed, on the same rows. "
             "A claim holds where its margin's interval is above zero, fails where it is below, and "
-            "is otherwise not shown. The interval of a sweep's best rate is widened for its choice.",
+            "is otherwise not shown. A sweep's best rate has a wider interval, for being picked.",
         )
         self._claims("claims-presets", ours, "Like questions, asked of qaeguard's own presets.")
         self._accuracy()
@@ -95,7 +95,7 @@ class Writeup:
         page, results, (seeds, rows, test_rows) = self._page, self._results, self._sizes
         page.tiles(
             (
-                f"{name}: the paper's method, test accuracy",
+                f"The paper's method on {name}",
                 f"{results.score(name, 'paper').mean():.1f}%",
                 f"printed {printed.TABLE_2[name, 'ideal', 'test'].accuracy:.1f}% · "
                 f"boosted trees {results.score(name, 'trees').mean():.1f}%",
@@ -103,7 +103,8 @@ class Writeup:
             for name in results.datasets
         )
         page.text(
-            f"Each figure is the mean of {seeds} seed{'s' * (seeds > 1)}, ± half its 95% interval. "
+            f"These are test accuracies. Each figure is the mean of {seeds} "
+            f"seed{'s' * (seeds > 1)}, ± half its 95% interval. "
             f"A seed draws up to {rows:,} training rows and {test_rows:,} test rows, which all "
             f"methods share. The paper's method takes {SHOTS:,} shots a circuit; “noisy” adds "
             f"depolarizing noise of {NOISE:g} and {10 * NOISE:g} after one- and two-qubit gates. "

@@ -1,0 +1,184 @@
+"""The paper's protocol, step for step."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from sklearn.svm import SVC
+
+from qaeguard.errors import InputError
+from qaeguard.model import svm
+from qaeguard.model.building import new_feature_map
+from qaeguard.model.model import Model
+from qaeguard.model.optimizers import spsa
+from qaeguard.model.settings import Settings
+from qaeguard.model.staged import Protocol
+from qaeguard.model.training import train
+from qaeguard.quantum.executor import Simulator
+
+
+class Recorder(Simulator):
+    """Keeps what each measurement gave."""
+
+    def __init__(self, settings):
+        super().__init__(settings.gate_noise, settings.shots or None)
+        self.calls = []
+
+    def _keep(self, name, result):
+        self.calls.append((name, result.copy()))
+        return result
+
+    def swap_test(self, *arguments):
+        return self._keep("swap", super().swap_test(*arguments))
+
+    def latent(self, *arguments):
+        return self._keep("latent", super().latent(*arguments))
+
+    def fidelity(self, *arguments):
+        return self._keep("gram", super().fidelity(*arguments))
+
+    def of(self, name):
+        return [result for kind, result in self.calls if kind == name]
+
+
+@pytest.fixture(scope="module")
+def table():
+    random = np.random.default_rng(0)
+    labels = np.arange(60) % 2
+    values = random.normal(size=(60, 7)) * 0.3 + 5
+    values[:, :2] += random.choice([-3, 3], (60, 1)) * np.eye(2)[labels]
+    return values, labels
+
+
+def fit(table, **changes):
+    settings = Settings.of("paper", **{"steps": 6, "encoder_steps": 40, **changes})
+    recorder = Recorder(settings)
+    return train(*table, settings, executor=recorder), recorder
+
+
+@pytest.fixture(scope="module")
+def run(table):
+    return fit(table)
+
+
+def test_rows_are_standardised_normalised_and_padded(table, run):
+    scores = (table[0] - table[0].mean(axis=0)) / table[0].std(axis=0)
+    expected = np.pad(scores / np.linalg.norm(scores, axis=1, keepdims=True), ((0, 0), (0, 1)))
+    np.testing.assert_allclose(run[0].amplitudes(table[0]), expected, atol=1e-6)
+    assert run[0].circuits.autoencoder.weights.shape == (5 * 3,)
+
+
+def test_the_stages_run_in_the_papers_order(run):
+    model, recorder = run
+    grams = 50 + 2 * 6 + 1  # Calibration, two probes a step, and the final SVM.
+    assert [name for name, _ in recorder.calls] == ["swap"] * 40 + ["latent"] + ["gram"] * grams
+    assert model.history.kernel_evaluations == grams
+    for _, result in recorder.calls:
+        np.testing.assert_array_equal(result * 1024, np.round(result * 1024))
+
+
+def test_the_history_has_the_batches_mean_deviation_and_bounds(run, tmp_path):
+    run[0].save(tmp_path / "paper.qae")
+    curve = Model.load(tmp_path / "paper.qae").history.autoencoder
+    means = np.array(run[1].of("swap")).reshape(40, 5, 16).mean(axis=2)
+    mean, sigma = means.mean(axis=1), means.std(axis=1, ddof=1)
+    np.testing.assert_allclose(curve.bounds, [mean - 1.96 * sigma, mean + 1.96 * sigma])
+    np.testing.assert_allclose(curve.variation, sigma / mean)
+    assert run[0].history.best_swap_loss < run[0].history.swap_loss < mean[0]
+
+
+def test_the_repair_of_the_last_gram_matrix_is_reported(run):
+    history, values = run[0].history, np.linalg.eigvalsh(run[1].of("gram")[-1])
+    assert history.lowest_eigenvalue == pytest.approx(values[0])
+    assert history.repair == pytest.approx(
+        np.linalg.norm(values.clip(max=0)) / np.hypot.reduce(values)
+    )
+    assert history.repair > 0
+
+
+def test_the_observable_decides_as_libsvm_does_on_the_pairwise_kernel():
+    protocol, kernel, (z, signs, costs) = kernel_problem(noise=0.003)
+    dual, observable = protocol.solve(kernel, z, signs, costs)
+    gram = protocol.executor.fidelity(kernel.ansatz.circuit, kernel.angles(z))
+    space = kernel.space(protocol.settings.gate_noise)
+    ours = space.expectation(space.states(kernel.angles(z)), observable) + dual.bias
+    theirs = SVC(kernel="precomputed", tol=1e-8).fit(gram, signs).decision_function(gram)
+    np.testing.assert_allclose(ours, theirs, atol=5e-3)
+
+
+def test_repeated_rows_get_shots_of_their_own(table):
+    values, labels = (part[np.r_[:30, [0] * 30]] for part in table)
+    _, recorder = fit((values, labels), steps=0)
+    (z,), (gram,) = recorder.of("latent"), recorder.of("gram")
+    assert len(np.unique(z, axis=0)) > 55
+    assert gram.shape == (60, 60)
+
+
+def test_copies_keep_their_weight_and_an_exact_kernel_keeps_them_merged():
+    benign, attack = np.array([2.5, 0, 1]), np.array([0, 2.0, 1])
+    rows, signs, weights = kernel_problem(shots=64)[0].rows(benign, attack)
+    np.testing.assert_array_equal(rows, [0, 0, 0, 1, 1, 2, 2])
+    np.testing.assert_allclose(np.bincount(rows, signs * weights), attack - benign)
+    assert len(kernel_problem()[0].rows(benign, attack)[0]) == 4
+    with pytest.raises(InputError, match="at most 4,000 rows"):
+        kernel_problem(shots=64)[0].rows(1e12 * benign, attack)
+
+
+def test_the_noisy_diagonal_is_kept_unless_forced(table):
+    measured, forced = (fit(table, noise=0.001, unit_diagonal=on)[0] for on in (False, True))
+    assert 0.7 < measured.history.kernel_diagonal < 0.9
+    assert forced.history.kernel_diagonal == 1
+
+
+def kernel_problem(shots=0, **changes):
+    settings = Settings.of("paper", shots=shots, **changes)
+    random = np.random.default_rng(1)
+    z = random.dirichlet(np.ones(4), 40)
+    kernel = new_feature_map(z[0], z[0], settings, random)
+    protocol = Protocol(settings, Simulator(settings.gate_noise, shots or None), random)
+    return protocol, kernel, (z, np.sign(z[:, 0] - 0.2), np.ones(40))
+
+
+@pytest.mark.parametrize("noise", [0.0, 0.003])
+def test_spsa_lowers_the_svc_loss_and_logs_its_exact_gradient(noise):
+    protocol, start, (z, signs, costs) = kernel_problem(noise=noise, steps=25)
+    fitted = protocol.fit_kernel(start, z, signs, costs)
+
+    def loss(weights):
+        angles = replace(start, weights=weights).angles(z)
+        gram = protocol.executor.fidelity(start.ansatz.circuit, angles)
+        return svm.solve_gram(gram, signs, costs, tolerance=1e-10).loss
+
+    assert loss(fitted.weights) < loss(start.weights)
+    slopes = [
+        (loss(fitted.weights + h) - loss(fitted.weights - h)) / 2e-5 for h in 1e-5 * np.eye(5)
+    ]
+    logged = protocol.history.kernel.gradient_norm[-1]
+    assert logged == pytest.approx(np.linalg.norm(slopes), rel=0.02)
+
+
+def test_spsas_gains_are_the_settings():
+    gains = Settings(spsa_a=0.1, spsa_c=0.3, spsa_alpha=1, spsa_gamma=0.5, spsa_stability=1)
+    steps = spsa(lambda x: 2 * x[0], np.zeros(1), 3, gains, np.random.default_rng(0))
+    points, probes = map(np.array, zip(*steps, strict=True))
+    k = np.arange(1, 4)
+    np.testing.assert_allclose(points[:, 0], -np.cumsum(2 * 0.1 / (k + 1)))
+    np.testing.assert_allclose(np.ptp(probes, axis=1), 4 * 0.3 / k**0.5)
+
+
+@pytest.mark.parametrize("optimizer", ["cobyla+spsa", "spsa"])
+def test_only_the_stages_that_are_asked_for_move(table, optimizer):
+    def weights(encoder, kernel):
+        switches = {"train_encoder": encoder, "train_kernel": kernel}
+        circuits = fit(table, optimizer=optimizer, spsa_a=0.05, **switches)[0].circuits
+        return circuits.autoencoder.weights, circuits.feature_map.weights[:-1]
+
+    start = weights(False, False)
+    for trained in ((True, False), (False, True), (True, True)):
+        moved = [not np.array_equal(a, b) for a, b in zip(weights(*trained), start, strict=True)]
+        assert tuple(moved) == trained
+
+
+def test_it_learns_classes_that_its_encoding_keeps_apart(table, run):
+    detected = run[0].assess(table[0]).detected
+    assert (detected == table[1]).mean() > 0.8
