@@ -42,7 +42,7 @@ def evaluate(
     journal: backends.Journal = None,
 ) -> None:
     """Measure a model on labelled flows: what it catches, what it misses, and its false alarms."""
-    from qaeguard.jobs.evaluating import evaluate_files, names
+    from qaeguard.jobs.evaluating import evaluate_files
     from qaeguard.jobs.inputs import Inputs
     from qaeguard.model.model import Model
     from qaeguard.report.findings import findings
@@ -87,7 +87,7 @@ def evaluate(
     if report:
         from qaeguard.report.document import evaluation_page
 
-        facts = [("Evaluated on", f"{names(inputs)}: {summary}"), *data_facts(loaded)]
+        facts = [("Evaluated on", f"{inputs.names}: {summary}"), *data_facts(loaded)]
         facts += [*circuit_facts(loaded), *budget_facts(loaded), ("SHA-256", loaded.digest)]
         title = f"Evaluation of {model.name}"
         evaluation_page(

@@ -56,7 +56,7 @@ ZEEK = Layout(
         "proto service conn_state history",
     ),
     _aliases(
-        time="ts",
+        time="ts timestamp",
         flow_id="uid",
         src_ip="id_orig_h",
         src_port="id_orig_p",

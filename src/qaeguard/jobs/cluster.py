@@ -1,4 +1,4 @@
-"""The same work on Dask workers. Parts carry their bytes, so workers need no shared files."""
+"""The same work on Dask workers. Parts of text carry their bytes, so they need no shared disk."""
 
 from collections import deque
 from collections.abc import Callable, Iterator

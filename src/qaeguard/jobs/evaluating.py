@@ -38,13 +38,7 @@ def check_read(inputs: Inputs) -> None:
     if not inputs.tally.kept:
         neither = inputs.tally.unlabelled
         why = f": {neither:,} rows have a label of neither class" if neither else ""
-        raise InputError(f"no labelled flows in {names(inputs)}{why}")
-
-
-def names(inputs: Inputs) -> str:
-    """Name the first few paths."""
-    first, more = inputs.every_path[:3], inputs.every_path[3:]
-    return ", ".join(map(str, first)) + f" and {len(more):,} more" * bool(more)
+        raise InputError(f"no labelled flows in {inputs.names}{why}")
 
 
 @dataclass(frozen=True, eq=False)

@@ -64,6 +64,12 @@ class Inputs:
         """The paths of all three kinds."""
         return [*self.paths, *self.benign_paths, *self.attack_paths]
 
+    @property
+    def names(self) -> str:
+        """The first few paths, for messages."""
+        first, more = self.every_path[:3], self.every_path[3:]
+        return ", ".join(map(str, first)) + f" and {len(more):,} more" * bool(more)
+
     def _parts(self, model: Model | None, labelled: bool) -> Iterator[Part]:
         if not self.every_path:
             raise InputError("no input; name at least one file of flows")

@@ -14,7 +14,7 @@ import polars as pl
 from qaeguard.errors import InputError
 from qaeguard.flows import Flows
 from qaeguard.flows.values import to_time
-from qaeguard.jobs.evaluating import Traffic, check_read, labels_of, names
+from qaeguard.jobs.evaluating import Traffic, check_read, labels_of
 from qaeguard.jobs.inputs import Filter, Inputs
 from qaeguard.model.settings import Settings
 from qaeguard.report.metrics import Ranking
@@ -90,7 +90,7 @@ def _by_capture(inputs: Inputs, settings: Settings) -> Split:
     sizes = sizes.sort("capture")
     if sizes.height < 2:
         raise InputError(
-            f"--split capture needs several files, or a capture column, but {names(inputs)} is one "
+            f"--split capture needs several files, or a capture column, but {inputs.names} is one "
             "capture; try --split time"
         )
     chosen = sizes["capture"][_fifth(sizes.drop("capture").to_numpy(), settings)].sort().to_list()
@@ -144,7 +144,7 @@ def _by_time(inputs: Inputs, settings: Settings) -> Split:
     order, traffic = _survey(inputs, look, Ranking.merge)
     if len(order.scores) < 2:
         raise InputError(
-            f"--split time needs flows with different times, and {names(inputs)} has none; "
+            f"--split time needs flows with different times, and {inputs.names} has none; "
             "try --split capture or --split random"
         )
     earlier = order.counts.sum(axis=0).cumsum()
@@ -164,7 +164,7 @@ def _at_random(inputs: Inputs, settings: Settings) -> Split:
     count: int
     count, traffic = _survey(inputs, lambda f: len(labels_of(f)[held(f)]), lambda n: sum(n))
     if not 0 < count < inputs.tally.kept:
-        raise InputError(f"{names(inputs)} has too few distinct rows to hold out a fifth")
+        raise InputError(f"{inputs.names} has too few distinct rows to hold out a fifth")
     return Split(held, "random distinct rows with all their copies, the kindest test", traffic)
 
 

@@ -39,13 +39,8 @@ def _collect(inputs: Inputs, model: Model | None, seed: int, *, need_labels: boo
         reservoir.add(flows)
     inputs.check_mostly_sound()
     if not reservoir.rows:
-        raise InputError(f"too little to fit on: no usable flows in {_names(inputs)}")
+        raise InputError(f"too little to fit on: no usable flows in {inputs.names}")
     return reservoir
-
-
-def _names(inputs: Inputs) -> str:
-    paths = inputs.every_path
-    return ", ".join(map(str, paths[:3])) + ", …" * (len(paths) > 3)
 
 
 def _fitted(model: Model, reservoir: Reservoir) -> Fitted:
@@ -72,11 +67,13 @@ def train_files(inputs: Inputs, settings: Settings) -> Fitted:
             progress=inputs.progress,
         )
     except InputError as error:
-        raise InputError(f"cannot train on {_names(inputs)}: {error}") from None
+        raise InputError(f"cannot train on {inputs.names}: {error}") from None
     return _fitted(model, reservoir)
 
 
-def calibrate_files(model: Model, inputs: Inputs, false_alarms: float | None, trim: bool | None = None) -> Fitted:
+def calibrate_files(
+    model: Model, inputs: Inputs, false_alarms: float | None, trim: bool | None = None
+) -> Fitted:
     """Reset a model's thresholds on the benign and unlabelled flows of files."""
     reservoir = _collect(inputs, model, model.settings.seed, need_labels=False)
     weights = reservoir.marks["weight"] * (reservoir.marks["label"] == 0)

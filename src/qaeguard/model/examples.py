@@ -21,7 +21,7 @@ class Examples:
         frame: the features.
         benign: (rows,) the weight of each row's benign copies.
         attack: (rows,) that of its attack copies.
-        families: the family of one of its attack copies, or null.
+        families: the commonest family of its attack copies, or null.
     """
 
     frame: pl.DataFrame
@@ -40,22 +40,23 @@ class Examples:
         """Merge equal rows; labels (rows,) are 1 for an attack."""
         if not (np.isfinite(weights).all() and (weights >= 0).all()):
             raise InputError("weights must be finite and not negative")
-        attack = pl.col("label") == 1
-        merged = (
+        attack, weight = pl.col("label") == 1, pl.col("weight")
+        copies = (
             pl.DataFrame({"key": frame.hash_rows(), "label": labels, "weight": weights})
+            .with_columns(
+                family=pl.lit(None, pl.String) if families is None else families.cast(pl.String)
+            )
             .with_row_index("row")
-            .filter(pl.col("weight") > 0)
-            .with_columns(attack=pl.col("weight") * attack, benign=pl.col("weight") * ~attack)
-            .with_columns(rank=pl.col("row").cast(pl.Int64) + frame.height * ~attack)
-            .group_by("key")
-            .agg(pl.col("benign", "attack").sum(), pl.col("rank").min())
-            .sort("key")
+            .filter(weight > 0)
         )
-        rows = merged["rank"] % max(frame.height, 1)
-        named = (
-            pl.Series([None] * len(rows), dtype=pl.String) if families is None else families[rows]
+        merged = copies.group_by("key").agg(
+            pl.first("row"), attack=(weight * attack).sum(), benign=(weight * ~attack).sum()
         )
-        return cls(frame[rows], merged["benign"].to_numpy(), merged["attack"].to_numpy(), named)
+        votes = copies.filter(attack).group_by("key", "family").agg(weight.sum())
+        winners = votes.sort("weight", "family", descending=True).unique("key", keep="first")
+        merged = merged.join(winners, on="key", how="left").sort("key")
+        benign, attacks = merged["benign"].to_numpy(), merged["attack"].to_numpy()
+        return cls(frame[merged["row"]], benign, attacks, merged["family"])
 
     @property
     def weights(self) -> np.ndarray:

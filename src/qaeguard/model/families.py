@@ -48,10 +48,15 @@ class Families:
         return cls(tuple(names), projector, observables)
 
 
-def family_rows(families: pl.Series) -> np.ndarray:
-    """Choose the rows to fit on: of each family, a number that grows as the root of its size."""
-    rows = families.rename("name").to_frame().with_row_index("row").drop_nulls()
-    groups = rows.group_by("name").agg("row", size=pl.len())
-    groups = groups.sort("size", "name", descending=True).head(MAX_FAMILIES)
-    quota = (pl.col("size").sqrt() / pl.col("size").sqrt().sum() * _ROWS).ceil().cast(pl.Int64)
-    return np.array(groups.select(pl.col("row").list.head(quota).explode())["row"], np.intp)
+def family_rows(families: pl.Series, weights: np.ndarray) -> np.ndarray:
+    """Draw the rows to fit on by their weights; a family's share grows as the root of its size."""
+    rows = pl.DataFrame({"name": families, "weight": weights}).with_row_index("row").drop_nulls()
+    if rows.is_empty():
+        return np.empty(0, np.intp)
+    rows = rows.with_columns(size=pl.col("weight").sum().over("name"))
+    largest = rows.unique("name").sort("size", "name", descending=True).head(MAX_FAMILIES)
+    rows = rows.filter(pl.col("name").is_in(largest["name"].implode())).sort("name", "row")
+    chances = (rows["weight"] / rows["size"].sqrt()).to_numpy().cumsum()
+    drawn = np.diff(np.ceil(chances * (_ROWS / chances[-1])), prepend=0).astype(int)
+    at_least = rows["name"].is_first_distinct().to_numpy()
+    return rows["row"].to_numpy().repeat(np.maximum(drawn, at_least))

@@ -93,7 +93,7 @@ class Supervised:
             classifier = self._by_measurements(start, source, examples)
         self._summarise(classifier, source, examples.weights)
 
-        families, named = None, family_rows(examples.families)
+        families, named = None, family_rows(examples.families, examples.attack)
         if len(named):
             size = len(source.lookup.columns) if source.lookup else len(grid.columns)
             families = Families.fit(source.amplitudes(named)[:, :size], examples.families[named])
