@@ -76,11 +76,12 @@ def budget_facts(model: "Model", benign_per_day: float | None = None) -> Facts:
         return
     rate = thresholds.false_alarms
     covers = "any alarm" if thresholds.shared and model.classifier else "novel"
-    daily = (
-        f", about {rate * benign_per_day:,.1f} flows a day at this traffic"
-        if benign_per_day
-        else ""
-    )
+    daily = ""
+    if benign_per_day:
+        flows = rate * benign_per_day
+        daily = (
+            f", about {format(flows, ',.0f' if flows >= 10 else '.2g')} flows a day at this traffic"
+        )
     yield (
         "False alarms",
         f"budget {_percent(rate)} for {covers}{daily}; set on {thresholds.held_out:,} benign flows",

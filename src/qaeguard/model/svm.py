@@ -36,6 +36,7 @@ class Repair(NamedTuple):
 @kernel
 def _optimise_pairs(
     gram: np.ndarray,
+    diagonal: np.ndarray,
     low: np.ndarray,
     high: np.ndarray,
     beta: np.ndarray,
@@ -44,9 +45,6 @@ def _optimise_pairs(
 ) -> None:
     """Sequential minimal optimisation with second-order choice; residual is y − K β."""
     size = len(beta)
-    diagonal = np.empty(size)
-    for k in range(size):
-        diagonal[k] = gram[k, k]
     i, j, step = 0, 0, 0.0
     for _ in range(1000 * size):
         top, bottom, best, first = -np.inf, np.inf, 0.0, 0
@@ -72,6 +70,10 @@ def _optimise_pairs(
         residual[k] -= step * (gram[i, k] - gram[j, k])
 
 
+def _with_diagonal(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return np.ascontiguousarray(gram, np.float64), np.array(gram.diagonal(), np.float64)
+
+
 def _bounds(signs: np.ndarray, costs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     limits = np.asarray(signs * costs, np.float64)
     return np.minimum(limits, 0), np.maximum(limits, 0)
@@ -92,7 +94,7 @@ def solve_gram(
     """Solve the dual on a Gram matrix (rows, rows), for signs ±1 and costs (rows,)."""
     low, high = _bounds(signs, costs)
     beta, residual = np.zeros(len(signs)), signs.astype(np.float64)
-    _optimise_pairs(np.ascontiguousarray(gram, np.float64), low, high, beta, residual, tolerance)
+    _optimise_pairs(*_with_diagonal(gram), low, high, beta, residual, tolerance)
     bias, _ = _bias_and_gap(residual, beta < high, beta > low)
     return Dual(beta, bias, float(beta @ (signs + residual) / 2))
 
@@ -156,9 +158,9 @@ def solve_states(
             local = np.unique(np.concatenate(chosen))
             rows = pool[local]
             members, moved = states[rows].astype(precise), beta[rows]
-            gram = np.ascontiguousarray(space.gram(members))
+            gram = _with_diagonal(space.gram(members))
             target = max(tolerance, gap / 10) / 2
-            _optimise_pairs(gram, low[rows], high[rows], moved, residual[local], target)
+            _optimise_pairs(*gram, low[rows], high[rows], moved, residual[local], target)
             observable = observable + space.mixture(members, moved - beta[rows])
             beta[rows] = moved
             near = rising | falling | (np.abs(residual - bias) < _BAND)

@@ -22,6 +22,7 @@ from qaeguard.model.supervised import Supervised
 from qaeguard.model.tables import conform
 from qaeguard.quantum.executor import Executor
 
+_BENIGN_ONLY = "use --benign-only (benign_only=True in Python)"
 MIN_BENIGN_ONLY = 10
 # Fewer distinct benign rows say too little of what is usual to stand beside a classifier.
 MIN_BENIGN_FOR_NOVELTY = 200
@@ -36,7 +37,7 @@ def _examples(
     random: np.random.Generator,
 ) -> Examples:
     if labels is None and not settings.benign_only:
-        raise InputError("the flows have no labels; name their column, or train benign-only")
+        raise InputError(f"the flows have no labels; give some, or {_BENIGN_ONLY}")
     labels = np.zeros(frame.height, np.int8) if labels is None else np.asarray(labels)
     weights = np.ones(frame.height) if weights is None else np.asarray(weights, np.float64)
     if labels.shape != (frame.height,) or weights.shape != labels.shape:
@@ -57,7 +58,7 @@ def _examples(
     if not (benign or attacks):
         raise InputError("too little to train on: there are no flows, or all weights are zero")
     if not (settings.benign_only or (benign and attacks)):
-        advice = "add attacks, or train benign-only" if benign else "add benign flows"
+        advice = f"add attacks, or {_BENIGN_ONLY}" if benign else "add benign flows"
         kind = "benign" if benign else "attacks"
         raise InputError(f"the labels hold one class only, as all flows are {kind}; {advice}")
     return examples

@@ -3,14 +3,20 @@
 import contextlib
 import logging
 import os
+import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import event
+from numba.core import caching, event
 
-_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+# Kernels allocate nothing, so they need neither reference counts nor Numba's runtime.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+# Other files' kernels inline code from these, and Numba watches only a kernel's own file.
+_SHARED = [Path(__file__).with_name(name) for name in ("jit.py", "simd.py", "engine.py")]
+_STAMP = zlib.crc32(b"".join(path.read_bytes() for path in _SHARED))
 
 
 class _Announcer(event.Listener):
@@ -32,17 +38,28 @@ class _Announcer(event.Listener):
 event.register("numba:compile", _Announcer())
 
 
+class _Cache(caching.FunctionCache):
+    """Loads machine code without first importing the compiler, which takes 0.4 s."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        return super()._index_key(signature, codegen), _STAMP
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, and keep the machine code between runs."""
     compiled = numba.njit(**_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # With no writable folder, each run compiles.
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)
     return compiled
 
 
 def routine(function: Callable[..., Any]) -> Any:
-    """Compile a function that only kernels call. It allocates nothing, so counts no references."""
-    return numba.njit(**_OPTIONS, no_cpython_wrapper=True, _nrt=False, forceinline=True)(function)
+    """Compile a function that only kernels call."""
+    return numba.njit(**_OPTIONS, no_cpython_wrapper=True, forceinline=True)(function)
 
 
 def cores() -> int:
