@@ -1,6 +1,6 @@
 """Training the `paper` preset, beside Qiskit ML on Aer with the same circuits, rows and shots.
 
-Run: python benchmarks/paper.py [DATA SET...]. The peer would take most of a day for each row of the
+Run: python benchmarks/paper.py [DATA SET...]. The peer would take many hours for each row of the
 table, so it is timed on a few circuits of each kind, after a warm-up, and that time is multiplied
 by the circuits that our run measured. Its optimisers, its SVM and the kernel's diagonal are free.
 """

@@ -7,7 +7,7 @@ import numpy as np
 
 from qaeguard.report.metrics import Confusion, wilson
 from qaeguard.study import printed
-from qaeguard.study.methods import CLASSICAL, DEVICE, NOISE, NOISY, SWEEP, swept
+from qaeguard.study.methods import CLASSICAL, DEVICE, NOISY, SWEEP, swept
 from qaeguard.study.results import Estimate, Results
 
 
@@ -96,46 +96,46 @@ def judge(results: Results) -> tuple[list[Claim], list[Claim]]:
         ),
         claim(
             "The autoencoder's loss falls",
-            "first P(1) − trained P(1)",
+            "first − trained",
             lambda name: _fall(results, name),
         ),
         lead("Training the encoder helps", "trained − untrained", "paper", "paper-random-encoder"),
         lead("Training the kernel helps", "trained − untrained", "paper", "paper-random-kernel"),
         lead("Entanglement helps", "with − without", "paper", "paper-unentangled"),
-        lead("Joint training helps", "joint SPSA − staged", "paper-joint", "paper"),
-        lead("Moderate noise improves accuracy", f"rate {NOISE:g} − ideal", NOISY, "paper"),
+        lead("Joint training helps", "joint − staged", "paper-joint", "paper"),
+        lead("Noise improves accuracy", "noisy − ideal", NOISY, "paper"),
         claim(
             "Some rate of noise improves it",
-            "the sweep's best rate − ideal",
+            "best rate − ideal",
             lambda name: _best_rate(results, name, lambda rate: (swept(rate), "paper")),
         ),
         claim(
             "It does with the diagonal forced to 1",
-            "the sweep's best rate − ideal",
+            "best rate − ideal",
             lambda name: _best_rate(results, name, lambda r: (swept(r, forced=True), "paper")),
         ),
         claim(
             "Noise steadies the loss",
-            "coefficient of variation, ideal − noisy",
+            "σ / loss, ideal − noisy",
             lambda name: _steadier(results, name),
         ),
-        lead("It beats the one-class rival", "paper preset − rival", "paper", "rival"),
+        lead("It beats the one-class rival", "it − rival", "paper", "rival"),
         claim(
             "It beats classical detectors",
-            "paper preset − the best of them",
+            "it − the best",
             lambda name: _over_classical(results, name, "paper"),
         ),
     ]
     ours = [
-        lead("Default beats the paper preset", "on the same sample", "default", "paper"),
+        lead("Default beats the paper preset", "same sample", "default", "paper"),
         claim(
             "Default, noisy, beats Table II",
-            "whole files, with shots; accuracy − printed",
+            "whole files",
             lambda name: _over_printed(results, name, "whole-noisy", "noisy"),
         ),
         claim(
             "Default beats classical detectors",
-            "whole files; default − the best of them",
+            "whole files",
             lambda name: _over_classical(results, name, "whole", "whole-"),
         ),
         lead("Default gains from entanglement", "whole files", "whole", "whole-unentangled"),

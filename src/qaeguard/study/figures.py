@@ -136,7 +136,8 @@ def coupling_map(figure: Figure, results: Results) -> None:
     panel: Axes = figure.subplots()
     colours = np.where(used[edges].all(axis=1), _ORANGE, "#d0d5dd").tolist()
     panel.add_collection(LineCollection(list(places[edges]), colors=colours, lw=2.5, zorder=1))
-    panel.scatter(*places.T, s=230, c=np.where(used, _ORANGE, "#e7ecf2").tolist(), zorder=2)
+    fills = np.where(used, _ORANGE, "#e7ecf2").tolist()
+    panel.scatter(places[:, 0], places[:, 1], s=230, c=fills, zorder=2)
     for qubit, (x, y) in enumerate(places):
         colour = "white" if used[qubit] else _DARK
         panel.text(x, y, str(qubit), ha="center", va="center_baseline", size=6.5, color=colour)

@@ -27,13 +27,12 @@ class Sheet(NamedTuple):
 
     def cells(self) -> list[list[Cell]]:
         """Return the rows for the page, where a text that repeats the row above is left blank."""
-        rows, above = [], []
-        for row in self.rows:
+        rows = []
+        for above, row in zip([[], *self.rows], self.rows, strict=False):
             same = 0
             while same < self.text_columns - 1 and row[: same + 1] == above[: same + 1]:
                 same += 1
             rows.append([Cell("")] * same + [self._cell(value) for value in row[same:]])
-            above = row
         return rows
 
     def _cell(self, value: Any) -> Cell:

@@ -53,7 +53,7 @@ class Writeup:
         self._save(name, sheet)
         rows = [
             [
-                Cell(claim.text, note=claim.test.replace(" ", "\N{NO-BREAK SPACE}")),
+                Cell(claim.text, note=f"({claim.test})"),
                 verdict,
                 *margins,
             ]
@@ -73,9 +73,15 @@ class Writeup:
             papers,
             "Margins are in percentage points, and methods are paired by seed, on the same rows. "
             "A claim holds where its margin's interval is above zero, fails where it is below, and "
-            "is otherwise not shown. A sweep's best rate has a wider interval, for being picked.",
+            "is otherwise not shown. A sweep's best rate has a wider interval, for being picked; "
+            "nothing else is corrected for the number of tests, so trust no narrow result alone.",
         )
-        self._claims("claims-presets", ours, "Like questions, asked of qaeguard's own presets.")
+        self._claims(
+            "claims-presets",
+            ours,
+            "Like questions, asked of qaeguard's own presets. On whole files the seeds share one "
+            "test set, so a margin of a few flows may not carry over to another.",
+        )
         self._accuracy()
         self._training()
         self._noise()
