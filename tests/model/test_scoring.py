@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from qaeguard.errors import InputError
 from qaeguard.model.assessment import BENIGN
 from qaeguard.model.grid import Grid
 from qaeguard.model.settings import Settings
@@ -52,6 +53,16 @@ def test_a_flow_scores_the_same_alone_and_in_any_batch(model, traffic, start, si
     assert model.assess(traffic.features[start : start + size]).frame().equals(whole)
     score, verdict = model.score_one(traffic.features.row(start, named=True))
     assert (score, verdict) == (pytest.approx(whole["score"][0], abs=1e-14), whole["verdict"][0])
+
+
+def test_one_flow_is_converted_or_refused_as_a_frame_is(model, traffic):
+    flow = traffic.features.row(0, named=True)
+    loose = flow | {"service": float("nan"), "dest_port": str(flow["dest_port"])}
+    assert model.score_one(loose) == pytest.approx(model.score_one(flow | {"service": None}))
+    with pytest.raises(InputError, match="'duration' should hold numbers"):
+        model.score_one(flow | {"duration": "long"})
+    with pytest.raises(InputError, match="dest_port"):
+        model.score_one({})
 
 
 def test_threads_give_the_same_scores(model, traffic):

@@ -60,7 +60,9 @@ def test_joint_gradients_agree_with_finite_differences(changes):
 
 def test_the_encodings_gradient_is_its_transpose(model, traffic):
     random, cells = np.random.default_rng(0), model.grid.cells(traffic.features)
-    encoding = LearnedEncoding(model.grid, cells, np.zeros(len(cells)), 32, random)
+    encoding = LearnedEncoding(
+        model.grid, cells, np.ones(len(traffic)), np.zeros(len(cells)), 32, random
+    )
     d_values = random.normal(size=(32, len(traffic))).astype(np.float32)
     before = encoding.values(cells).astype(float)
     gradient = encoding.gradient(cells, d_values)
@@ -153,6 +155,13 @@ def test_the_audit_finds_repeats_conflicts_and_giveaways():
     audit = train(frame, labels, Settings(steps=5)).audit
     assert (audit.benign, audit.attacks, audit.distinct, audit.conflicting) == (201, 202, 400, 1)
     assert (list(audit.giveaways), audit.unused) == (["leak"], ("flat",))
+
+
+@pytest.mark.parametrize("values", [["x", "y"], [6667.0, 6668.0]])
+def test_a_value_of_one_much_repeated_row_is_learnt(values):
+    others = ["z"] * 200 if values[0] == "x" else np.geomspace(1, 60_000, 200).tolist()
+    frame, labels = pl.DataFrame({"a": values * 50 + others}), np.array([0, 1] * 50 + [0] * 200)
+    assert (train(frame, labels, Settings()).assess(frame).detected == labels).all()
 
 
 def test_a_wide_table_keeps_the_columns_that_matter():

@@ -13,6 +13,7 @@ from qaeguard.model.encoding import Rows
 from qaeguard.model.grid import Grid
 from qaeguard.model.novelty import RIDGE, Novelty
 
+MIN_BENIGN = 10
 _HELD_OUT = 0.25
 _MAX_HIDDEN = 0.012  # The most of a log that trimming may take for attacks.
 _EXCESS = 0.004  # How many more rows than the budget may pass the fence in a clean log.

@@ -9,6 +9,7 @@ import polars as pl
 from qaeguard.errors import InputError
 from qaeguard.model.grid import Grid
 
+COMMON = 3  # A value that fewer rows hold gets no weight of its own.
 _GIVEAWAY = 0.99  # The balanced accuracy from which one column is said to give the label away.
 _AUDIT_ROWS = 40_000
 
@@ -62,6 +63,11 @@ class Examples:
     def weights(self) -> np.ndarray:
         """(rows,) the weight of all copies."""
         return self.benign + self.attack
+
+    @property
+    def votes(self) -> np.ndarray:
+        """(rows,) the root of the copies, up to the few that make a row's values common."""
+        return np.sqrt(self.weights).clip(1, COMMON).astype(np.intp)
 
     def sample(self, size: int, random: np.random.Generator) -> "Examples":
         """Draw `size` of the copies, keeping the share of each class, and each class."""

@@ -55,13 +55,13 @@ class Column:
             raise InputError(f"the edges of column {self.name!r} must rise")
 
     @classmethod
-    def fit(cls, series: pl.Series) -> "Column":
-        """Cut a column of distinct rows."""
+    def fit(cls, series: pl.Series, votes: np.ndarray | int = 1) -> "Column":
+        """Cut a column of distinct rows, each of whose numbers counts `votes` times."""
         if series.dtype == pl.String:
             counts = series.drop_nulls().rename("value").value_counts()
             common = counts.sort("count", "value", descending=[True, False]).head(MAX_CATEGORIES)
             return cls(series.name, None, tuple(common["value"]))
-        numbers = series.to_numpy()
+        numbers = series.to_numpy().repeat(votes)
         values, repeats = np.unique(numbers[np.isfinite(numbers)], return_counts=True)
         if not len(values):
             return cls(series.name, np.zeros(1))
@@ -108,11 +108,11 @@ class Grid:
     columns: tuple[Column, ...]
 
     @classmethod
-    def fit(cls, frame: pl.DataFrame) -> "Grid":
+    def fit(cls, frame: pl.DataFrame, votes: np.ndarray | int = 1) -> "Grid":
         """Cut the columns of a frame of Float64 and String."""
         if not 0 < frame.width <= MAX_COLUMNS:
             raise InputError(f"a model takes 1 to {MAX_COLUMNS:,} features, got {frame.width:,}")
-        return cls(tuple(map(Column.fit, frame)))
+        return cls(tuple(Column.fit(series, votes) for series in frame))
 
     @cached_property
     def kinds(self) -> dict[str, str]:
@@ -169,7 +169,9 @@ class Grid:
         """
         for row in rows:
             for place, (codes, _) in self._categories.items():
-                row[place] = codes.get(row[place], UNSEEN)
+                if (cell := codes.get(row[place])) is None and not isinstance(row[place], str):
+                    raise TypeError("a category is text")
+                row[place] = UNSEEN if cell is None else cell
         numbers = np.array(rows, np.float64)
         cells = np.empty(numbers.shape[::-1], np.uint16)
         locate_rows(numbers, self._index, cells)

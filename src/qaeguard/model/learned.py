@@ -7,6 +7,7 @@ for a category it is one weight a value. Training ends with a plain table for ea
 import numpy as np
 
 from qaeguard.model.encoding import Lookup
+from qaeguard.model.examples import COMMON
 from qaeguard.model.grid import MISSING, Column, Grid
 from qaeguard.model.optimizers import Adam
 from qaeguard.quantum.jit import kernel
@@ -14,7 +15,6 @@ from qaeguard.quantum.jit import kernel
 CONSTANT = 3.0  # Amplitude 0. It keeps a row's distance from the mean, which normalising loses.
 _KNOTS = 32
 _OFFSETS = 128
-_MIN_ROWS = 3  # A rarer value gets no weight of its own.
 _COPIES = 3  # The most amplitudes that one column gets.
 _CLIP = 6.0
 
@@ -76,6 +76,7 @@ class LearnedEncoding:
     Args:
         grid: the columns.
         cells: (columns, rows) the distinct training rows.
+        votes: (rows,) how often each counts.
         merit: (columns,) decides which columns come first when amplitudes are short.
         size: the number of amplitudes.
         random: draws the categories' first weights.
@@ -85,6 +86,7 @@ class LearnedEncoding:
         self,
         grid: Grid,
         cells: np.ndarray,
+        votes: np.ndarray,
         merit: np.ndarray,
         size: int,
         random: np.random.Generator,
@@ -96,10 +98,10 @@ class LearnedEncoding:
         self._spare = spare
         starts, variety = [], []
         for place, column in enumerate(grid.columns):
-            counts = np.bincount(cells[place], minlength=column.size)
+            counts = np.bincount(cells[place], votes, column.size)
             self._places[place, : column.size], scores = _knots(column, counts)
             common = np.argsort(-counts * column.exact, kind="stable")[:_OFFSETS]
-            common = common[column.exact[common] & (counts[common] >= _MIN_ROWS)]
+            common = common[column.exact[common] & (counts[common] >= COMMON)]
             self._offsets[place, common] = missing + 1 + np.arange(len(common))
             self._offsets[place, MISSING] = missing
             starts.append(scores)

@@ -16,7 +16,7 @@ from qaeguard.errors import InputError
 from qaeguard.files import replacing
 from qaeguard.model import storage
 from qaeguard.model.assessment import ATTACK, LOWEST_LOGIT, VERDICTS, Assessment, probability
-from qaeguard.model.calibration import Thresholds
+from qaeguard.model.calibration import MIN_BENIGN, Thresholds
 from qaeguard.model.encoding import Lookup, Rows, ZScore, normalised, numbers_of
 from qaeguard.model.examples import Audit, Examples
 from qaeguard.model.families import Families
@@ -212,17 +212,22 @@ class Model:
     def score_one(self, flow: Mapping[str, Any]) -> tuple[float, str]:
         """Return the score and the verdict of one flow, given as feature names and values."""
         if self._loads_noisily:
-            return self.assess(pl.DataFrame([flow])).frame().row(0)[:2]
+            return self._score_as_frame(flow)
         try:
             numbers, cells = self.grid.few([[flow[name] for name in self.grid.kinds]])
         except KeyError as error:
             raise InputError(f"the model needs the feature {error}, which the flow lacks") from None
+        except (TypeError, ValueError):
+            return self._score_as_frame(flow)
         parts = self._observe(self._with_given(cells, numbers.T))
         logit, verdict = self.thresholds.judge(*[p if p is None else p.item() for p in parts])
         return 1 / (1 + math.exp(-max(logit, LOWEST_LOGIT))), VERDICTS[verdict]
 
+    def _score_as_frame(self, flow: Mapping[str, Any]) -> tuple[float, str]:
+        return self.assess(pl.DataFrame([dict(flow)])).frame().row(0)[:2]
+
     def explain(self, features: Any, count: int = 3) -> list[list[Reason]]:
-        """Return for each flow up to `count` features that drove its score, strongest first."""
+        """Return for each flow up to `count` features that drove its score, in order."""
         frame = self.grid.conform(features)
         typical = pl.DataFrame([[usual.value for usual in self.usual]], frame.schema, orient="row")
         columns, falls = greedy_resets(
@@ -262,8 +267,10 @@ class Model:
         frame = self.grid.conform(features)
         weights = np.ones(frame.height) if weights is None else weights
         examples = Examples.merge(frame, np.zeros(frame.height), weights)
-        if not examples.frame.height:
-            raise InputError("there are no flows to calibrate on")
+        if (count := round(weights.sum())) < MIN_BENIGN:
+            raise InputError(
+                f"too little to calibrate on: {count} benign flows, under {MIN_BENIGN}"
+            )
         rate = self.thresholds.false_alarms if false_alarms is None else false_alarms
         settings = replace(self.settings, false_alarms=rate)
         seen = self.assess(examples.frame, families=False)
@@ -272,7 +279,7 @@ class Model:
             seen.novelty,
             examples.benign,
             rate=rate,
-            held_out=round(weights.sum()),
+            held_out=count,
             trim=trim,
         )
         return replace(self, settings=settings, thresholds=thresholds)

@@ -81,7 +81,7 @@ class Supervised:
         start, rows = self._untrained(n_qubits), Rows.of(cells)
         learned = zscore = None
         if self.settings.encoding == "learned":
-            learned = LearnedEncoding(grid, cells, merit, 2**n_qubits, self.random)
+            learned = LearnedEncoding(grid, cells, examples.votes, merit, 2**n_qubits, self.random)
         else:
             numbers = numbers_of(examples.frame, cells)
             zscore = ZScore.fit(numbers, examples.weights)

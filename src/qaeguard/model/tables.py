@@ -59,6 +59,8 @@ def _convert(series: pl.Series, kind: str) -> pl.Series:
 
 def conform(table: Any, kinds: Mapping[str, str] | None = None) -> pl.DataFrame:
     """Return the columns that `kinds` names, in its order and of its kinds; by default, all."""
+    if isinstance(table, pl.LazyFrame):
+        raise InputError("features are a LazyFrame; collect it first")
     if kinds is not None and hasattr(table, "columns"):
         names = {str(name): name for name in table.columns}
         if missing := [name for name in kinds if name not in names]:

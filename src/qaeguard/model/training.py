@@ -9,7 +9,7 @@ import polars as pl
 from threadpoolctl import threadpool_limits
 
 from qaeguard.errors import InputError
-from qaeguard.model.calibration import Thresholds, hold_out, unsuspected
+from qaeguard.model.calibration import MIN_BENIGN, Thresholds, hold_out, unsuspected
 from qaeguard.model.encoding import Rows
 from qaeguard.model.examples import Audit, Examples, giveaway_scores
 from qaeguard.model.grid import Grid
@@ -23,7 +23,6 @@ from qaeguard.model.tables import conform
 from qaeguard.quantum.executor import Executor
 
 _BENIGN_ONLY = "use --benign-only (benign_only=True in Python)"
-MIN_BENIGN_ONLY = 10
 # Fewer distinct benign rows say too little of what is usual to stand beside a classifier.
 MIN_BENIGN_FOR_NOVELTY = 200
 
@@ -40,8 +39,9 @@ def _examples(
         raise InputError(f"the flows have no labels; give some, or {_BENIGN_ONLY}")
     labels = np.zeros(frame.height, np.int8) if labels is None else np.asarray(labels)
     weights = np.ones(frame.height) if weights is None else np.asarray(weights, np.float64)
-    if labels.shape != (frame.height,) or weights.shape != labels.shape:
-        raise InputError(f"labels and weights need one value for each of {frame.height} rows")
+    for name, values in (("labels", labels), ("weights", weights), ("families", families)):
+        if values is not None and values.shape != (frame.height,):
+            raise InputError(f"{name} need one value for each of {frame.height} rows")
     if not np.isin(labels, (0, 1)).all():
         raise InputError("labels must be 0 for benign and 1 for an attack")
     if settings.benign_only:
@@ -50,10 +50,10 @@ def _examples(
     if settings.rows:
         examples = examples.sample(settings.rows, random)
     benign, attacks = (np.count_nonzero(w) for w in (examples.benign, examples.attack))
-    if settings.benign_only and benign < MIN_BENIGN_ONLY:
+    if settings.benign_only and benign < MIN_BENIGN:
         raise InputError(
             f"too little to train on: {benign} distinct benign flows, "
-            f"and at least {MIN_BENIGN_ONLY} are needed"
+            f"and at least {MIN_BENIGN} are needed"
         )
     if not (benign or attacks):
         raise InputError("too little to train on: there are no flows, or all weights are zero")
@@ -98,7 +98,7 @@ def train(
     *streams, learning = np.random.SeedSequence(settings.seed).spawn(3)
     sampling, splitting = map(np.random.default_rng, streams)
     examples = _examples(conform(features), labels, weights, families, settings, sampling)
-    grid = Grid.fit(examples.frame)
+    grid = Grid.fit(examples.frame, examples.votes)
     cells = grid.cells(examples.frame)
     benign = np.flatnonzero(examples.benign)
     fits, calibration = hold_out(examples.benign[benign], splitting)

@@ -49,7 +49,7 @@ class AmplitudeEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estima
         settings, frame = self._settings(), self._table(X)
         weights = weights_of(sample_weight, frame.height)
         examples = Examples.merge(frame, np.zeros(frame.height), weights)
-        self.grid_ = Grid.fit(examples.frame)
+        self.grid_ = Grid.fit(examples.frame, examples.votes)
         cells, learned = self.grid_.cells(examples.frame), settings.encoding == "learned"
         needed = n_qubits_for(frame.width + learned)
         if (settings.qubits or needed) < needed:
@@ -58,7 +58,9 @@ class AmplitudeEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estima
         self.encoding_: Any
         if learned:
             random = np.random.default_rng(settings.seed)
-            tables = LearnedEncoding(self.grid_, cells, np.zeros(frame.width), size, random)
+            tables = LearnedEncoding(
+                self.grid_, cells, examples.votes, np.zeros(frame.width), size, random
+            )
             self.encoding_ = tables.lookup()
         else:
             self.encoding_ = ZScore.fit(numbers_of(examples.frame, cells), examples.weights)
