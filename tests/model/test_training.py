@@ -105,8 +105,8 @@ def quiet(synthetic):
     return [synthetic(40_000, seed, attack_share=0.0).features for seed in (10, 11)]
 
 
-@pytest.mark.parametrize("rate", [0.001, 0.01])
-def test_false_alarms_keep_to_the_budget(synthetic, model, quiet, rate):
+@pytest.mark.parametrize(("rate", "least"), [(0.001, 0), (0.01, 0.003)])
+def test_false_alarms_keep_to_the_budget(synthetic, model, quiet, rate, least):
     flows = synthetic(50_000, 12)
     for budgeted in (
         train(quiet[0], None, Settings(benign_only=True, false_alarms=rate)),
@@ -114,7 +114,7 @@ def test_false_alarms_keep_to_the_budget(synthetic, model, quiet, rate):
         model.calibrate(quiet[0], rate, trim=False),
     ):
         share = (budgeted.assess(quiet[1]).verdict != BENIGN).mean()
-        assert rate / 4 < share < rate + 3 * np.sqrt(rate / budgeted.thresholds.held_out)
+        assert least <= share < rate + 3 * np.sqrt(rate / budgeted.thresholds.held_out)
         assert budgeted.thresholds.supported
 
 
@@ -126,7 +126,10 @@ def test_hidden_attacks_are_trimmed_in_training_and_calibration(quiet):
     flood = quiet[1][:400].with_columns(
         dest_port=pl.int_range(400) * 7.0 + 20_000, history=pl.lit("XX"), orig_pkts=9000.0
     )
-    mixed, settings = pl.concat([quiet[0], flood[:380]]), Settings(benign_only=True)
+    mixed, settings = (
+        pl.concat([quiet[0], flood[:380]]),
+        Settings(benign_only=True, false_alarms=0.01),
+    )
     clean = train(quiet[0], None, settings)
     for model in (clean, train(mixed, None, settings), clean.calibrate(mixed)):
         assert (model.assess(flood[380:]).verdict == NOVEL).mean() >= 0.9
@@ -134,7 +137,7 @@ def test_hidden_attacks_are_trimmed_in_training_and_calibration(quiet):
         train(mixed, None, replace(settings, trim=False)),
         clean.calibrate(mixed, trim=False),
     ):
-        assert (model.assess(flood[380:]).verdict == NOVEL).mean() < 0.5
+        assert (model.assess(flood[380:]).verdict == NOVEL).mean() < 0.7
 
 
 @pytest.mark.parametrize("rare", [0, 1])

@@ -10,7 +10,7 @@ Facts = Iterator[tuple[str, object]]
 
 
 def _percent(share: float) -> str:
-    return f"{100 * share:.4g}%"
+    return f"{100 * share:.3g}%"
 
 
 def data_facts(model: "Model") -> Facts:
@@ -21,8 +21,6 @@ def data_facts(model: "Model") -> Facts:
     yield "Trained on", f"{rows:,} {kind}flows: {audit.benign:,} benign, {audit.attacks:,} attacks"
     repeats = f"{max(rows - audit.distinct, 0):,} rows repeat another's features"
     yield "Duplicates", f"{repeats}; {audit.conflicting:,} distinct rows have conflicting labels"
-    if audit.trimmed:
-        yield "Trimmed", f"{audit.trimmed:,} strange flows were kept out of the fit as suspect"
     if audit.giveaways:
         named = ", ".join(f"{name} ({_percent(score)})" for name, score in audit.giveaways.items())
         yield "Giveaways", f"one column alone nearly gives the label, so beware: {named}"
@@ -86,6 +84,12 @@ def budget_facts(model: "Model", benign_per_day: float | None = None) -> Facts:
         "False alarms",
         f"budget {_percent(rate)} for {covers}{daily}; set on {thresholds.held_out:,} benign flows",
     )
+    if model.audit.trimmed:
+        yield (
+            "Trimmed",
+            f"{model.audit.trimmed:,} flows that stand apart were taken for hidden attacks, and "
+            "raise alarms beyond the budget; if the log is known to be clean, use --no-trim",
+        )
     if thresholds.attack >= 1:
         yield (
             "Warning",
@@ -96,5 +100,6 @@ def budget_facts(model: "Model", benign_per_day: float | None = None) -> Facts:
         yield (
             "Warning",
             f"too few benign flows to support that rate, which needs about {thresholds.needed:,} "
-            "held out; calibrate on more traffic",
+            f"held out; expect up to {_percent(min(1, 3 / (thresholds.held_out + 1)))}, and "
+            "calibrate on more traffic",
         )

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from statistics import NormalDist
 from types import SimpleNamespace
 from typing import Any
 
@@ -15,17 +14,19 @@ from qaeguard.model.novelty import RIDGE, Novelty
 
 MIN_BENIGN = 10
 _HELD_OUT = 0.25
-_MAX_HIDDEN = 0.012  # The most of a log that trimming may take for attacks.
-_EXCESS = 0.004  # How many more rows than the budget may pass the fence in a clean log.
-_CHANCE = 8  # And how many more may do so by chance, which matters in a small log.
-_MARGIN_WEIGHT, _NOVELTY_WEIGHT = 3.0, 2.0
+_MAX_HIDDEN = 0.012  # The most of a log that the classifier may take for hidden attacks.
+_FEWEST, _MOST = 0.006, 0.015  # The shares of a log that a group of hidden attacks may hold.
+# Ridges, each with the gap that parts such a group, in units of the rest's reach above its median.
+# A blunt score finds attacks that are odd in many columns, and a sharp one those odd in a few.
+_GAPS = ((10 * RIDGE, 0.18), (RIDGE, 0.9))
+_MARGIN_WEIGHT, _NOVELTY_WEIGHT = 4.0, 4.0
 # A quantile is the very score of some flow, maybe a common one, which another machine's rounding
 # must not lift over the threshold.
 _ROUNDING = 1e-4
 _SLIVER = 0.01
 _TINY = 1e-9
 # NumPy's names for Python's own functions, which are many times faster on one number.
-_FLOATS = SimpleNamespace(log=math.log, exp=math.exp, maximum=max, minimum=min, uint8=int)
+_FLOATS = SimpleNamespace(log=math.log, maximum=max, minimum=min, uint8=int)
 
 
 def _quantile(scores: np.ndarray, weights: np.ndarray, levels: Any) -> Any:
@@ -33,12 +34,6 @@ def _quantile(scores: np.ndarray, weights: np.ndarray, levels: Any) -> Any:
     total = weights[order].cumsum()
     places = total.searchsorted(np.multiply(levels, total[-1])).clip(max=len(scores) - 1)
     return scores[order][places].astype(np.float64)
-
-
-def _fence(scores: np.ndarray, rate: float) -> float:
-    """Return where a log-normal tail through the median and the 95% point leaves `rate`."""
-    middle, high = np.quantile(scores, [0.5, 0.95]).clip(_TINY)
-    return float(middle * max(high / middle, 2.5) ** (0.65 * NormalDist().inv_cdf(1 - rate)))
 
 
 def hold_out(counts: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -57,26 +52,20 @@ def hold_out(counts: np.ndarray, random: np.random.Generator) -> tuple[np.ndarra
 def unsuspected(grid: Grid, cells: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Tell which rows (rows,) of a mostly benign log are not taken for hidden attacks.
 
-    Attacks in the fit hide each other, so two fits leave out the strangest 5%; all rows within
-    the fence of the result are then taken back.
+    Nothing tells hidden attacks from a rare benign habit but their share, so a group is suspected
+    only if it holds about 1% of the log and a gap parts it from the rest. It is scored by a fit
+    without the strangest 2%, because attacks in the fit hide each other.
     """
-    keep = np.ones(len(counts), bool)
-    for _ in range(2):
-        blunt = Novelty.fit(grid, cells[:, keep], counts[keep], ridge=10 * RIDGE)
-        scores = blunt(Rows.of(cells))
-        keep = scores <= _quantile(scores, counts, 0.95)
-    scores = Novelty.fit(grid, cells[:, keep], counts[keep])(Rows.of(cells))
-    return scores <= _fence(scores, 0.005)
-
-
-def _novelty_limit(
-    scores: np.ndarray, weights: np.ndarray, rate: float, *, held_out: int, trim: bool
-) -> float:
-    """Return the plain quantile, unless the rows are too few or hide attacks past the fence."""
-    fence, level = _fence(scores, rate), (1 - rate) * (1 + 1 / max(held_out, 1))
-    if trim and weights[scores > fence].sum() > (rate + _EXCESS) * weights.sum() + _CHANCE:
-        return max(fence, float(_quantile(scores, weights, level - _MAX_HIDDEN)))
-    return max(fence if level > 1 else _TINY, float(_quantile(scores, weights, level)))
+    fewest = _FEWEST + 0.2 / math.sqrt(counts.sum())  # Two standard errors of a 1% share.
+    rows = Rows.of(cells)
+    for ridge, gap in _GAPS if fewest < _MOST else ():
+        scores = Novelty.fit(grid, cells, counts, ridge=ridge)(rows)
+        core = scores <= _quantile(scores, counts, 0.98)
+        scores = Novelty.fit(grid, cells[:, core], counts[core], ridge=ridge)(rows)
+        middle, below, above = _quantile(scores, counts, [0.5, 1 - _MOST, 1 - fewest])
+        if above - below > gap * (below - middle):
+            return scores <= (below + above) / 2
+    return np.ones(len(counts), bool)
 
 
 @dataclass(frozen=True)
@@ -113,7 +102,7 @@ class Thresholds:
         """Set the thresholds on held-out benign rows; with `decisions`, the classifier's too.
 
         The classifier keeps its own boundary if that fits in half the budget, and novelty gets
-        the rest. With `trim`, the rows may hide about 1% of attacks.
+        the rest. With `trim`, about 1% of the rows may be attacks that the classifier is sure of.
         """
         attack, left, total = 0.0, rate, weights.sum()
         if decisions is not None:
@@ -129,8 +118,8 @@ class Thresholds:
         if novelty is None:
             return cls(rate, decisions is not None, held_out, attack)
         typical, high = _quantile(novelty, weights, [0.5, 0.99]).clip(_TINY).tolist()
-        novel = _novelty_limit(novelty, weights, left, held_out=held_out, trim=trim)
-        novel *= 1 + _ROUNDING
+        level = (1 - left) * (1 + 1 / max(held_out, 1))  # With too few rows, the highest of them.
+        novel = max(float(_quantile(novelty, weights, level)), _TINY) * (1 + _ROUNDING)
         spread = float(np.log(max(min(high, novel) / typical, 2.0)))
         return cls(rate, decisions is not None, held_out, attack, novel, spread)
 
@@ -159,9 +148,10 @@ class Thresholds:
         excess = ops.log(abs(novelty) / self.novel + _TINY) * (_NOVELTY_WEIGHT / self.spread)
         if decision is None:
             return excess, novel * ops.uint8(NOVEL)
-        # Softplus, since a confident "benign" means little far from the training data.
-        margin, attack = _MARGIN_WEIGHT * (decision - self.attack), decision > self.attack
-        joined = ops.maximum(margin, 0) + ops.log(1 + ops.exp(-abs(margin))) + excess
+        # The classifier's say is bounded: far from its training data it is sure, and often wrong.
+        # It is steepest inside the margin on the benign side, where many unseen attacks fall.
+        margin, attack = decision - self.attack + 0.5, decision > self.attack
+        joined = _MARGIN_WEIGHT * margin / (1 + abs(margin)) + excess
         # A value on the wrong side of zero for its verdict moves just across, and keeps its order.
         side = 2.0 * (attack | novel) - 1
         joined *= side

@@ -126,7 +126,7 @@ class Audit:
         families: the attack families that the labels name.
         giveaways: the columns that give the label away alone, with their balanced accuracy.
         unused: the columns that got no amplitude in the classifier.
-        trimmed: the rows taken for hidden attacks and kept out of the novelty score's fit.
+        trimmed: the rows taken for hidden attacks and kept out of novelty's fit and threshold.
     """
 
     benign: int

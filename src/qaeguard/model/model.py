@@ -16,7 +16,7 @@ from qaeguard.errors import InputError
 from qaeguard.files import replacing
 from qaeguard.model import storage
 from qaeguard.model.assessment import ATTACK, LOWEST_LOGIT, VERDICTS, Assessment, probability
-from qaeguard.model.calibration import MIN_BENIGN, Thresholds
+from qaeguard.model.calibration import MIN_BENIGN, Thresholds, unsuspected
 from qaeguard.model.encoding import Lookup, Rows, ZScore, normalised, numbers_of
 from qaeguard.model.examples import Audit, Examples
 from qaeguard.model.families import Families
@@ -274,15 +274,19 @@ class Model:
         rate = self.thresholds.false_alarms if false_alarms is None else false_alarms
         settings = replace(self.settings, false_alarms=rate)
         seen = self.assess(examples.frame, families=False)
+        counts = examples.benign
+        if trim and self.novelty:
+            counts = counts * unsuspected(self.grid, self.grid.cells(examples.frame), counts)
         thresholds = Thresholds.fit(
             seen.decision,
             seen.novelty,
-            examples.benign,
+            counts,
             rate=rate,
             held_out=count,
             trim=trim,
         )
-        return replace(self, settings=settings, thresholds=thresholds)
+        audit = replace(self.audit, trimmed=round(count - counts.sum()))
+        return replace(self, settings=settings, thresholds=thresholds, audit=audit)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Copy as the file's bytes, without the compiled scorers."""

@@ -15,8 +15,8 @@ from qaeguard.model.grid import MISSING, Column, Grid
 from qaeguard.model.scorer import Scorer, observable_scorer
 from qaeguard.model.stages import check_shape
 
-RIDGE = 0.05  # ε, in units of the amplitudes before normalisation.
-_CONSTANT = 10.0
+RIDGE = 0.75  # ε, in units of the amplitudes before normalisation.
+_CONSTANT = 15.0
 _AMPLITUDES = 96  # More only where the columns need them.
 _MAX_AMPLITUDES = 1024
 _BINS = 256
@@ -39,7 +39,7 @@ def _offers(column: Column, shares: np.ndarray) -> Iterator[tuple[float, np.ndar
             if 0 < shares[cell] < 1:
                 yield (
                     30 * min(shares[cell], 1 - shares[cell]),
-                    2.0 * (np.arange(len(shares)) == cell),
+                    3.0 * (np.arange(len(shares)) == cell),
                 )
         return
     centers = column.centers[1:]
@@ -52,9 +52,9 @@ def _offers(column: Column, shares: np.ndarray) -> Iterator[tuple[float, np.ndar
     filled = np.bincount(bins, shares)
     rank, inside = (filled.cumsum() - filled / 2)[bins], place.clip(0, 1)
     spread, used = 1 - filled.max(), int(np.count_nonzero(filled))
-    yield 99 + spread, 3 * (rank + 2 * (place - inside))
+    yield 99 + spread, 5 * (rank + place - inside)
     if used > 2:
-        yield 2 * spread, 9 * _rarity(filled)[bins]
+        yield 2 * spread, 5 * _rarity(filled)[bins]
     for k in range(1, min(9, used - 1)):
         yield spread / k, 1.5 * np.cos(np.pi * (k + 1) * (rank + inside) / 2)
 

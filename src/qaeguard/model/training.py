@@ -64,13 +64,6 @@ def _examples(
     return examples
 
 
-def _novelty(
-    grid: Grid, cells: np.ndarray, counts: np.ndarray, *, trim: bool
-) -> tuple[Novelty, int]:
-    keep = unsuspected(grid, cells, counts) if trim else np.ones(len(counts), bool)
-    return Novelty.fit(grid, cells[:, keep], counts[keep]), round(counts[~keep].sum())
-
-
 @threadpool_limits.wrap(limits=1, user_api="blas")  # The matrices are too small for more.
 def train(
     features: Any,
@@ -102,17 +95,22 @@ def train(
     cells = grid.cells(examples.frame)
     benign = np.flatnonzero(examples.benign)
     fits, calibration = hold_out(examples.benign[benign], splitting)
-    fitting = benign[fits]
     # Labels that name attacks show that someone looked; other benign flows may hide some.
     vetted = labels is not None and bool(np.any(labels))
     trim = not vetted if settings.trim is None else settings.trim
     budgeted = settings.false_alarms is not None
+    with_novelty = settings.benign_only or (
+        settings.novelty and len(benign) >= MIN_BENIGN_FOR_NOVELTY
+    )
+    keep = np.ones(len(benign), bool)
+    if trim and with_novelty:
+        keep = unsuspected(grid, cells[:, benign], examples.benign[benign])
+    fitting, calibration = benign[fits & keep], calibration * keep
 
     with ThreadPoolExecutor(1) as aside:
         novelty = None
-        if settings.benign_only or (settings.novelty and len(benign) >= MIN_BENIGN_FOR_NOVELTY):
-            arguments = (grid, cells[:, fitting], examples.benign[fitting])
-            novelty = aside.submit(_novelty, *arguments, trim=trim)
+        if with_novelty:
+            novelty = aside.submit(Novelty.fit, grid, cells[:, fitting], examples.benign[fitting])
         usual = aside.submit(lambda: tuple(map(Usual.of, examples.frame[fitting[:20_000]])))
         merit = giveaway_scores(examples, cells, grid.width)
         stages: dict[str, Any] = {"history": History()}
@@ -127,10 +125,11 @@ def train(
                 return trainer.fit(replace(examples, benign=seen), grid, cells, merit)
 
             stages = fit(None) if executor is None else executor.run(fit)
-        stages["novelty"], trimmed = novelty.result() if novelty else (None, 0)
+        stages["novelty"] = novelty.result() if novelty else None
 
     used = stages["lookup"].columns[1:] if stages.get("lookup") else range(len(grid.columns))
     unused = tuple(name for place, name in enumerate(grid.kinds) if place not in used)
+    trimmed = round(examples.benign[benign[~keep]].sum())
     audit = replace(Audit.of(examples, grid, merit), unused=unused, trimmed=trimmed)
     rate = settings.false_alarms or NOVELTY_BUDGET
     model = Model(settings, grid, Thresholds(rate), usual.result(), audit, sensor=sensor, **stages)
