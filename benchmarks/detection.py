@@ -33,10 +33,10 @@ def dense(train: pl.DataFrame, *others: pl.DataFrame) -> list[np.ndarray]:
     ]
     fitted = train.select(logs).to_numpy()
     mean, deviation = fitted.mean(axis=0), fitted.std(axis=0) + 1e-9 + (fitted.std(axis=0) == 0)
-    return [
-        np.hstack([(f.select(logs).to_numpy() - mean) / deviation, f.select(flags).to_numpy()])
-        for f in (train, *others)
-    ]
+    matrices = [frame.select(logs, *flags).to_numpy(writable=True) for frame in (train, *others)]
+    for matrix in matrices:
+        matrix[:, : len(mean)] = (matrix[:, : len(mean)] - mean) / deviation
+    return matrices
 
 
 def forest(benign: pl.DataFrame, test: pl.DataFrame, seed: int) -> tuple[np.ndarray, np.ndarray]:

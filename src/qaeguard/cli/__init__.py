@@ -1,5 +1,7 @@
 """The command line. Each verb imports its work only when it runs, so that --help is instant."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -30,6 +32,10 @@ app.command()(reproduce.reproduce)
 
 def main() -> None:
     """Run a command; a user's mistake ends in one line and exit status 1."""
+    # Start-up makes many lasting objects, and BLAS threads would only spin beside our own.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     log = logging.getLogger("qaeguard")
     log.handlers, log.propagate = [Messages()], False
     log.setLevel(logging.INFO)

@@ -62,12 +62,12 @@ def read(
 
 def in_order(work: Callable[[Part], T], parts: Iterator[Part]) -> Iterator[T]:
     """Run `work` on threads, cutting only a few parts ahead."""
-    workers = min(pl.thread_pool_size(), 4)
+    workers = min(pl.thread_pool_size(), 6) + 1  # One more covers the waits for the GIL.
     with ThreadPoolExecutor(workers) as pool:
         running: deque[Future[T]] = deque()
         for part in parts:
             running.append(pool.submit(work, part))
-            if len(running) > workers:
+            if len(running) > workers + 1:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()

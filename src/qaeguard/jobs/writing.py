@@ -52,7 +52,8 @@ def _parquet(frames: Iterator[pl.DataFrame], stream: BinaryIO) -> None:
         except Exception as error:  # polars would wrap it in an error of its own.
             failures.append(error)
 
-    register_io_source(source, schema=first.schema).sink_parquet(stream, compression="lz4")
+    table = register_io_source(source, schema=first.schema)
+    table.sink_parquet(stream, compression="lz4", row_group_size=65_536)
     if failures:
         raise failures[0]
 
