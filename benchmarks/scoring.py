@@ -4,6 +4,7 @@ Run: python benchmarks/scoring.py
 """
 
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -55,8 +56,11 @@ def frames(name: str, features: pl.DataFrame, labels: np.ndarray, sizes: list[in
         svc = ""
 
 
-def pennylane_scorer(classifier: Classifier, xp: object) -> Callable:
-    """Return the same two circuits in broadcast `default.qubit`; its first wire is the highest."""
+def pennylane_scorer(classifier: Classifier, xp: object, *, merged: bool) -> Callable:
+    """Return the same two circuits in broadcast `default.qubit`; its first wire is the highest.
+
+    With `merged`, the encoder is multiplied out once, as qaeguard does, and applied as one gate.
+    """
     encoder, feature_map = classifier.autoencoder, classifier.feature_map
     coefficients = feature_map.ansatz.coefficients(feature_map.weights)
 
@@ -66,11 +70,17 @@ def pennylane_scorer(classifier: Classifier, xp: object) -> Callable:
             qml.CNOT(wires) if gate.name == "cx" else qml.RY(angles[gate.angle], wires)
 
     n_qubits = encoder.ansatz.circuit.n_qubits
+    matrix = qml.matrix(apply, wire_order=range(n_qubits))(
+        encoder.ansatz.circuit, encoder.angles[0]
+    )
 
     @qml.qnode(qml.device("default.qubit"), diff_method=None)
     def latent(x: np.ndarray) -> object:
         qml.StatePrep(x, range(n_qubits))
-        apply(encoder.ansatz.circuit, encoder.angles[0])
+        if merged:
+            qml.QubitUnitary(matrix, range(n_qubits))
+        else:
+            apply(encoder.ansatz.circuit, encoder.angles[0])
         return qml.probs(range(n_qubits - encoder.n_latent, n_qubits))
 
     @qml.qnode(
@@ -112,14 +122,14 @@ def circuits(features: pl.DataFrame, labels: np.ndarray) -> Iterator[tuple]:
     x = np.asfortranarray(model.amplitudes(features), np.float32)
     expected, ours = model.decide(x), rate(partial(model.decide, x), len(x), 9)
     yield "qaeguard", f"{ours:,.0f}", "1"
-    plain, jitted = (
-        pennylane_scorer(model.circuits, np),
-        jax.jit(pennylane_scorer(model.circuits, jax.numpy)),
-    )
-    for name, decide in (
-        ("`default.qubit`, broadcast", plain),
-        ("PennyLane under `jax.jit`", jitted),
-    ):
+    routes = {}
+    for merged, how in ((False, "gate by gate"), (True, "the encoder as one matrix")):
+        plain, traced = (
+            pennylane_scorer(model.circuits, xp, merged=merged) for xp in (np, jax.numpy)
+        )
+        routes[f"PennyLane, broadcast `default.qubit`, {how}"] = plain
+        routes[f"PennyLane under `jax.jit`, {how}"] = jax.jit(traced)
+    for name, decide in routes.items():
         batches = [model.amplitudes(features[:size]) for size in (256, 2048, 8192)]
         np.testing.assert_allclose(decide(batches[0]), expected[:256], atol=1e-2)
         best = max(rate(lambda b=b, f=decide: np.asarray(f(b)), len(b), 2) for b in batches)
@@ -149,6 +159,7 @@ def fits(name: str, features: pl.DataFrame, labels: np.ndarray) -> Iterator[tupl
 
 
 if __name__ == "__main__":
+    warnings.filterwarnings("ignore", "Explicitly requested dtype")  # JAX runs in float32 too.
     kdd = qaeguard.read(*(DATA / name for name in SPLITS["KDD99 distinct"]))
     sets = {
         "KDD99, 41 columns": (kdd.features.rechunk(), kdd.labels),

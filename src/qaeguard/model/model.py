@@ -214,7 +214,7 @@ class Model:
         if self._loads_noisily:
             return self._score_as_frame(flow)
         try:
-            numbers, cells = self.grid.few([[flow[name] for name in self.grid.kinds]])
+            numbers, cells = self.grid.few([list(map(flow.__getitem__, self.grid.kinds))])
         except KeyError as error:
             raise InputError(f"the model needs the feature {error}, which the flow lacks") from None
         except (TypeError, ValueError):

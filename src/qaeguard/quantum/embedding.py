@@ -9,36 +9,50 @@ from functools import lru_cache
 import numpy as np
 
 from qaeguard.quantum.circuit import IDEAL, Circuit, Noise
-from qaeguard.quantum.engine import dot4, evolution, new_tile, to_lanes
+from qaeguard.quantum.engine import dot4, evolution, new_tile
 from qaeguard.quantum.jit import kernel, spread
 from qaeguard.quantum.pauli import from_pauli, to_pauli
 from qaeguard.quantum.program import check_size
-from qaeguard.quantum.simd import LANES, load, store
+from qaeguard.quantum.simd import LANES, store
 
 
 @kernel
 def _fidelities(
-    probes: np.ndarray,
-    lanes: np.ndarray,
-    tile: np.ndarray,
+    a: np.ndarray,
+    b: np.ndarray,
+    tiles: np.ndarray,
     start: int,
     stop: int,
     symmetric: bool,
     out: np.ndarray,
 ) -> None:
-    """Fill columns of |⟨a|b⟩|²; rows 2i and 2i + 1 of `probes` give its two parts for aᵢ."""
+    """Fill columns of |⟨a|b⟩|², for states whose real and imaginary parts alternate."""
+    size = a.shape[1]
+    plain, turned = tiles[:size], tiles[size:]  # A tile of b, and of i b.
     for column in range(start, stop, LANES):
-        for k in range(len(tile)):
-            store(tile, k, 0, load(lanes, k, column))
-        for row in range(column if symmetric else 0, len(out), 2):
-            a, b, c, d = dot4(probes, 2 * row, tile, 0, len(tile))
-            store(out, row, column, a * a + b * b)
-            store(out, row + 1, column, c * c + d * d)
+        for k in range(0, size, 2):
+            for lane in range(LANES):
+                plain[k, lane] = turned[k + 1, lane] = b[column + lane, k]
+                plain[k + 1, lane], turned[k, lane] = (
+                    b[column + lane, k + 1],
+                    -b[column + lane, k + 1],
+                )
+        for row in range(column if symmetric else 0, len(out), 4):
+            real, imaginary = dot4(a, row, plain, 0, size), dot4(a, row, turned, 0, size)
+            for k in range(4):
+                store(out, row + k, column, real[k] * real[k] + imaginary[k] * imaginary[k])
         if symmetric:
             for block in range(column + LANES, len(out), LANES):
                 for i in range(np.uint64(column), np.uint64(column + LANES)):
                     for j in range(np.uint64(block), np.uint64(block + LANES)):
                         out[i, j] = out[j, i]
+
+
+def _interleaved(states: np.ndarray) -> np.ndarray:
+    """Return complex states as rows of floats in C order, filled up to whole tiles."""
+    padded = np.zeros((-(-len(states) // LANES) * LANES, states.shape[1]), np.complex128)
+    padded[: len(states)] = states
+    return padded.view(np.float64)
 
 
 class PureEmbedding:
@@ -74,17 +88,15 @@ class PureEmbedding:
         if self.real:
             overlaps = a @ others.T
             return np.square(overlaps, out=overlaps)
-        lanes = to_lanes(np.hstack([others.real, others.imag]), len(others), np.float64)
-        out = np.empty((-(-len(a) // LANES) * LANES, lanes.shape[1]))
-        probes = np.zeros((len(out), 4, self.size))
-        for place, part in enumerate([a.real, a.imag, -a.imag, a.real]):
-            probes[: len(a), place] = part
+        left = _interleaved(a)
+        right = left if b is None else _interleaved(b)
+        out = np.empty((len(left), len(right)))
 
         def fill(start: int, stop: int) -> None:
-            tile = new_tile(len(lanes), np.float64)
-            _fidelities(probes.reshape(2 * len(out), -1), lanes, tile, start, stop, b is None, out)
+            tiles = new_tile(4 * self.size, np.float64)
+            _fidelities(left, right, tiles, start, stop, b is None, out)
 
-        spread(fill, lanes.shape[1], grain=8 * LANES)
+        spread(fill, len(right), grain=4 * LANES)
         return out[: len(a), : len(others)]
 
     def mixture(self, states: np.ndarray, weights: np.ndarray) -> np.ndarray:
