@@ -72,7 +72,10 @@ def test_the_encodings_gradient_is_its_transpose(model, traffic):
     np.testing.assert_array_equal(encoding.lookup().values(cells).T, encoding.values(cells))
 
 
-def test_the_dual_of_overlapping_classes_is_libsvms():
+@pytest.mark.parametrize(("candidates", "crowd"), [(100, 10**6), (100, 300)])
+def test_the_dual_of_overlapping_classes_is_libsvms(monkeypatch, candidates, crowd):
+    monkeypatch.setattr(svm, "_CANDIDATES", candidates)
+    monkeypatch.setattr(svm, "_CROWD", crowd)
     random = np.random.default_rng(0)
     space = embedding(library.affine_map(3, 1, 2).circuit)
     angles = random.normal(size=(4000, 6))

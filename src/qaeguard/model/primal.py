@@ -9,7 +9,7 @@ import numpy as np
 from qaeguard.quantum.embedding import Embedding
 
 _BLOCK = 2048  # States at a time, which stay in the processor's cache.
-_CURVED_ROWS = 900  # The Hessian is sampled from at most this many rows.
+_CURVED_ROWS = 900  # The Hessian is sampled from about this many rows.
 _MAX_STEPS = 150
 _FINEST = 5e-3  # The last width of the hinge's rounded corner.
 
@@ -21,10 +21,10 @@ def expectations(space: Embedding, states: np.ndarray, observable: np.ndarray) -
 
 
 def mixture(space: Embedding, states: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Return Σ weightᵢ ρᵢ in double precision, from the rows that have weight."""
-    rows, precise = np.flatnonzero(weights), np.promote_types(states.dtype, np.float64)
+    """Return Σ weightᵢ ρᵢ, from the rows that have weight."""
+    rows = np.flatnonzero(weights)
     blocks = np.split(rows, range(_BLOCK, len(rows), _BLOCK))
-    return np.sum([space.mixture(states[b].astype(precise), weights[b]) for b in blocks], axis=0)
+    return np.sum([space.mixture(states[block], weights[block]) for block in blocks], axis=0)
 
 
 def _step_length(
@@ -58,10 +58,11 @@ def near_solution(
         dual = dual + mixture(space, states, beta - before)
         step, shift = dual - observable, beta.sum()  # The gradients by W and b, negated.
         corner = np.flatnonzero((slack > 0) & (slack < width))
-        rows = random.permutation(corner)[:_CURVED_ROWS]
-        members = states[rows].astype(step.dtype)
+        chances = (costs[corner] * (_CURVED_ROWS / (costs[corner].sum() or 1))).clip(max=1)
+        drawn = (random.random(len(corner)) < chances) | (len(corner) <= _CURVED_ROWS)
+        rows, members = corner[drawn], states[corner[drawn]]
         # Woodbury's identity, with the bias as one more feature.
-        softness = width * len(rows) / (costs[rows] * len(corner))
+        softness = width * (chances[drawn] if len(corner) > _CURVED_ROWS else 1) / costs[rows]
         system = space.gram(members) + 1 + np.diag(softness)
         bent = np.linalg.solve(system, space.expectation(members, step) + shift)
         newton, move = step - space.mixture(members, bent), shift - bent.sum()

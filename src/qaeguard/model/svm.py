@@ -14,8 +14,9 @@ from qaeguard.quantum.jit import kernel
 TOLERANCE = 1e-3  # The largest violation of optimality that is left, as in libsvm.
 _NEWCOMERS = 256  # Violators that each side adds to a working set.
 _MAX_FREE = 1024  # Free support vectors that stay in it.
-_CROWD = 2000  # With more support vectors than this, the primal gives a better start.
-_BAND = 0.3  # Rows this near the margin are rescanned each round, the others only at the end.
+_CROWD = 2000  # With more new support vectors than this, the primal gives a better start.
+_NEAR = 0.1  # Rows this near the margin become candidates along with those inside it.
+_CANDIDATES = 4000  # The fewest rows that are tried first; all others are only scanned.
 
 
 class Dual(NamedTuple):
@@ -104,6 +105,36 @@ def _largest(values: np.ndarray, among: np.ndarray, count: int) -> np.ndarray:
     return rows if len(rows) <= count else rows[np.argpartition(values[rows], -count)[-count:]]
 
 
+def _refine(
+    space: Embedding,
+    states: np.ndarray,
+    signs: np.ndarray,
+    costs: np.ndarray,
+    beta: np.ndarray,
+    tolerance: float,
+) -> tuple[Dual, np.ndarray]:
+    """Solve from a feasible β: the worst violators join the free support vectors, in turns."""
+    low, high = _bounds(signs, costs)
+    observable = mixture(space, states, beta)
+    while True:
+        residual = signs - expectations(space, states, observable)
+        can_rise, can_fall = beta < high, beta > low
+        bias, gap = _bias_and_gap(residual, can_rise, can_fall)
+        if not gap >= tolerance:
+            return Dual(beta, bias, float(beta @ (signs + residual) / 2)), observable
+        chosen = [
+            _largest(residual, can_rise & (residual >= bias), _NEWCOMERS),
+            _largest(-residual, can_fall & (residual <= bias), _NEWCOMERS),
+            _largest(np.abs(residual - bias), can_rise & can_fall, _MAX_FREE),
+        ]
+        rows = np.unique(np.concatenate(chosen))
+        members, moved = states[rows], beta[rows]
+        gram, target = _with_diagonal(space.gram(members)), max(tolerance, gap / 10) / 2
+        _optimise_pairs(*gram, low[rows], high[rows], moved, residual[rows], target)
+        observable = observable + space.mixture(members, moved - beta[rows])
+        beta[rows] = moved
+
+
 def solve_states(
     space: Embedding,
     states: np.ndarray,
@@ -116,58 +147,41 @@ def solve_states(
     """Solve the dual on all rows, with no rows × rows matrix.
 
     The solution is one observable W = Σ βᵢ ρᵢ, so a scan for rows that violate optimality costs
-    one expectation a row. The worst of them join the free support vectors in a small problem.
+    one expectation a row. Only those rows become candidates, and the others keep β = 0.
 
     Args:
         space: the simulation that made the states.
         states: one a row.
         signs: (rows,) the labels, ±1.
         costs: (rows,) C times each row's weight.
-        guess: (rows,) decision values of a near solution, which choose the first working set.
+        guess: (rows,) decision values of a near solution, which choose the first candidates.
         tolerance: the largest violation to leave.
 
     Returns:
         The solution, and W.
     """
-    low, high = _bounds(signs, costs)
-    beta = np.zeros(len(signs))
-    precise = np.promote_types(states.dtype, np.float64)
-    observable, crowded = mixture(space, states, beta), False
-    everyone = pool = np.arange(len(signs))
-    watched, residual = states, signs.astype(np.float64)
-    # At β = 0 all rows violate alike; a fixed scatter spreads the first choice over the file.
-    priority = signs - guess if guess is not None else everyone * 0.6180339887 % 1
-    wrong = 0 if guess is None else np.count_nonzero(signs * guess < 0)
+    beta, active = np.zeros(len(signs)), np.zeros(len(signs), bool)
+    slack = np.random.default_rng(0).random(len(signs)) if guess is None else 1 - signs * guess
+    expected = 0 if guess is None else 2 * int(np.count_nonzero(slack > 1))
+    for side in (signs > 0, signs < 0):
+        active[_largest(slack, side, max(_CANDIDATES, 4 * expected) // 2)] = True
     while True:
-        can_rise, can_fall = beta[pool] < high[pool], beta[pool] > low[pool]
-        bias, gap = _bias_and_gap(residual, can_rise, can_fall)
-        if not gap >= tolerance:
-            if pool is everyone:
-                return Dual(beta, bias, float(beta @ (signs + residual) / 2)), observable
-            pool, watched = everyone, states
-        elif not crowded and max(np.count_nonzero(beta), 2 * wrong) > _CROWD:
-            beta, crowded = near_solution(space, states, signs, costs), True
-            observable, pool, watched = mixture(space, states, beta), everyone, states
-        else:
-            rising, falling = can_rise & (residual >= bias), can_fall & (residual <= bias)
-            chosen = [
-                _largest(priority, rising, _NEWCOMERS),
-                _largest(-priority, falling, _NEWCOMERS),
-                _largest(np.abs(residual - bias), can_rise & can_fall, _MAX_FREE),
-            ]
-            local = np.unique(np.concatenate(chosen))
-            rows = pool[local]
-            members, moved = states[rows].astype(precise), beta[rows]
-            gram = _with_diagonal(space.gram(members))
-            target = max(tolerance, gap / 10) / 2
-            _optimise_pairs(*gram, low[rows], high[rows], moved, residual[local], target)
-            observable = observable + space.mixture(members, moved - beta[rows])
-            beta[rows] = moved
-            near = rising | falling | (np.abs(residual - bias) < _BAND)
-            if near.mean() < 0.5:
-                pool = pool[near]
-                watched = states[pool]
-        priority = residual = signs[pool] - expectations(space, watched, observable)
+        problem = (
+            states[active].astype(np.promote_types(states.dtype, float)),
+            signs[active],
+            costs[active],
+        )
+        start = near_solution(space, *problem) if expected > _CROWD else beta[active]
+        dual, observable = _refine(space, *problem, start, tolerance)
+        beta[active] = dual.coefficients
+        if not active.all():
+            slack = 1 - signs * (expectations(space, states, observable) + dual.bias)
+        violators = ~active & (slack > tolerance / 2)
+        if not violators.any():
+            return dual._replace(coefficients=beta), observable
+        # Where few candidates became support vectors, few of the violators will.
+        expected = min(int(violators.sum()), 4 * int(np.count_nonzero(beta)))
+        active[_largest(slack, ~active & (slack > -_NEAR), int(active.sum()))] = True
 
 
 def repair(gram: np.ndarray) -> tuple[np.ndarray, Repair]:
