@@ -45,6 +45,16 @@ def _aliases(**spellings: str) -> dict[str, str]:
 
 IDENTITY = _words("time flow_id src_ip src_port dest_ip dest_port proto community_id capture")
 
+# Categories that sensors write in one letter case. In others, such as `history`, case has meaning.
+CASES = {
+    **{(sensor, "proto"): str.lower for sensor in ("zeek", "argus", "suricata", "cicflowmeter")},
+    ("zeek", "service"): str.lower,
+    ("zeek", "conn_state"): str.upper,
+    ("kdd", "protocol_type"): str.lower,
+    ("kdd", "flag"): str.upper,
+    ("argus", "state"): str.upper,
+}
+
 ZEEK_COLUMNS = _words("""ts uid id.orig_h id.orig_p id.resp_h id.resp_p proto service duration
     orig_bytes resp_bytes conn_state local_orig local_resp missed_bytes history orig_pkts
     orig_ip_bytes resp_pkts resp_ip_bytes tunnel_parents""")

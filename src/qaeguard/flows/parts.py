@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from qaeguard.flows.labels import NEITHER, parse_labels
-from qaeguard.flows.layouts import NUMBER, TABLE
+from qaeguard.flows.layouts import CASES, NUMBER, TABLE
 from qaeguard.flows.plan import Plan
 from qaeguard.flows.records import Flows, ReadOptions, Tally, rejection
 from qaeguard.flows.values import to_category, to_number, to_text, to_time
@@ -100,15 +100,22 @@ def _features(cells: pl.DataFrame, plan: Plan) -> tuple[pl.DataFrame, pl.Series 
                 fault = f"{name!r} should be a plain number, but is '" + shown + "'"
                 faults = fault if faults is None else faults.fill_null(fault)
         else:
-            lower = name == "proto" and plan.sensor != TABLE.sensor
-            columns[name] = to_category(values, lower=lower, escaped=plan.header.syntax == "zeek")
-    return pl.DataFrame(columns), faults
+            case = CASES.get((plan.sensor, name), str)
+            columns[name] = to_category(values, case=case, escaped=plan.header.syntax == "zeek")
+    features = pl.DataFrame(columns)
+    if plan.sensor != TABLE.sensor and all(column.has_nulls() for column in features):
+        empty = pl.when(pl.all_horizontal(pl.all().is_null())).then(pl.lit("describes no flow"))
+        if (fault := features.select(empty).to_series()).count():
+            faults = fault if faults is None else faults.fill_null(fault)
+    return features, faults
 
 
 def _identity(file: str, cells: pl.DataFrame, features: pl.DataFrame, plan: Plan) -> pl.DataFrame:
     columns = {"file": pl.Series([file]).new_from_index(0, cells.height), "line": cells["line"]}
     for name, column in plan.identity.items():
         values = features[name] if name in features.columns else cells[str(column)]
+        if values.dtype == pl.String and values.head(8).str.starts_with(" ").any():
+            values = values.str.strip_chars()  # A space follows each separator.
         if plan.sensor == TABLE.sensor:
             columns[name] = to_text(values)
         elif name == "time":

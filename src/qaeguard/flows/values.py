@@ -2,12 +2,14 @@
 
 import math
 import re
+from collections.abc import Callable
 
 import polars as pl
 
 from qaeguard.flows.layouts import CATEGORY, NUMBER
 
 NULLS = ("", "-", "?", "(empty)", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "\\n")
+_ESCAPE = re.compile(r"\\[xX]([0-7][0-9a-fA-F])")
 _TRUTHS = {"true": "1", "false": "0"}
 _TIME_FORMATS = (
     "%Y-%m-%dT%H:%M:%S%.f%#z",
@@ -85,18 +87,20 @@ def to_text(cells: pl.Series) -> pl.Series:
     return text.str.strip_suffix(".0") if cells.dtype.is_float() else text
 
 
-def to_category(cells: pl.Series, *, lower: bool = False, escaped: bool = False) -> pl.Series:
-    """Convert to trimmed String or null; `escaped` undoes Zeek's \\xNN."""
+def to_category(
+    cells: pl.Series, *, case: Callable[[str], str] = str, escaped: bool = False
+) -> pl.Series:
+    """Convert to trimmed String in a letter `case`, or null; `escaped` undoes Zeek's \\xNN."""
     cells = to_text(cells)
     changes = {}
     for value in cells.unique().to_list():
         if value is None:
             continue
-        clean = value.strip().lower() if lower else value.strip()
-        if clean.lower() in NULLS:
+        clean: str | None = case(value.strip())
+        if value.strip().lower() in NULLS:
             clean = None
         elif escaped:
-            clean = re.sub(r"\\x([0-7][0-9a-f])", lambda code: chr(int(code[1], 16)), clean)
+            clean = _ESCAPE.sub(lambda code: chr(int(code[1], 16)), str(clean))
         if clean != value:
             changes[value] = clean
     return cells.replace(changes) if changes else cells
