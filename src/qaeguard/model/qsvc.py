@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from threadpoolctl import ThreadpoolController
 
 from qaeguard.errors import InputError
 from qaeguard.model import svm
@@ -23,6 +24,7 @@ from qaeguard.model.settings import Settings
 from qaeguard.model.staged import Protocol
 from qaeguard.model.stages import FeatureMap
 
+_THREAD_POOLS = ThreadpoolController()
 _LOSS_ROWS = 2000  # The kernel's loss uses at most this many; the SVM uses all.
 
 
@@ -181,11 +183,10 @@ class TrainableQuantumKernel(Estimator):
                 f"the kernel takes {feature_map.ansatz.n_inputs} inputs, "
                 f"got {x.shape[1]} and {y.shape[1]}"
             )
-        gram = executor_of(self.backend, settings).fidelity(
-            feature_map.ansatz.circuit,
-            feature_map.angles(x),
-            None if same else feature_map.angles(y),
-        )
+        # Woken for so small a product, BLAS threads would spin through the kernel's own work.
+        with _THREAD_POOLS.limit(limits=1, user_api="blas"):
+            a, b = feature_map.angles(x), None if same else feature_map.angles(y)
+        gram = executor_of(self.backend, settings).fidelity(feature_map.ansatz.circuit, a, b)
         if same and self.unit_diagonal:
             np.fill_diagonal(gram, 1.0)
         return gram
