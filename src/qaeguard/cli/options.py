@@ -10,11 +10,12 @@ from qaeguard.errors import InputError
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file, from train.")]
 _FILES = "Files, folders or globs of flows; - is standard input."
-Files = Annotated[list[str], Argument(metavar="FILE...", help=_FILES)]
-MaybeFiles = Annotated[list[str] | None, Argument(metavar="FILE...", help=_FILES)]
-Seed = Annotated[int, Option(min=0, help="The seed of every random choice.")]
+Files = Annotated[list[str], Argument(metavar="FILE", help=_FILES)]
+MaybeFiles = Annotated[list[str] | None, Argument(metavar="FILE", help=_FILES)]
+Seed = Annotated[int, Option(metavar="N", min=0, help="The seed of every random choice.")]
 Rows = Annotated[
-    int | None, Option(min=2, help="Use a seeded, stratified sample of this many rows.")
+    int | None,
+    Option(metavar="N", min=2, help="Use a seeded, stratified sample of this many rows."),
 ]
 FalseAlarms = Annotated[
     float | None,

@@ -22,9 +22,7 @@ def watch(
     model: options.ModelFile,
     paths: Annotated[
         list[str],
-        Argument(
-            metavar="PATH...", help="Live logs, folders or quoted globs; - is standard input."
-        ),
+        Argument(metavar="PATH", help="Live logs, folders or quoted globs; - is standard input."),
     ],
     alerts: Annotated[
         Path | None, Option(metavar="FILE", help="Append alerts here, as Suricata EVE JSON.")

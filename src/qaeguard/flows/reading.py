@@ -63,7 +63,7 @@ def read(
 def in_order(work: Callable[[Part], T], parts: Iterator[Part]) -> Iterator[T]:
     """Run `work` on threads, cutting only a few parts ahead."""
     workers = min(pl.thread_pool_size(), 6) + 1  # One more covers the waits for the GIL.
-    with ThreadPoolExecutor(workers) as pool:
+    with ThreadPoolExecutor(workers, "qaeguard") as pool:
         running: deque[Future[T]] = deque()
         for part in parts:
             running.append(pool.submit(work, part))

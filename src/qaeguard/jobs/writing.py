@@ -35,7 +35,9 @@ def _csv(frames: Iterator[pl.DataFrame], stream: BinaryIO) -> None:
         safe.columns = _inert(pl.Series(frame.columns)).to_list()
         # polars' own errors carry no errno, which tells a closed pipe from a full disk.
         safe.write_csv(text := io.BytesIO(), include_header=number == 0)
-        stream.write(text.getbuffer())
+        unwritten = text.getbuffer()
+        while unwritten:  # Unbuffered standard output may take only a part.
+            unwritten = unwritten[stream.write(unwritten) :]
 
 
 def _json_lines(frames: Iterator[pl.DataFrame], stream: BinaryIO) -> None:

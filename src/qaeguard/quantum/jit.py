@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import threading
 import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -79,10 +80,12 @@ if hasattr(os, "register_at_fork"):
 
 
 def spread(work: Callable[[int, int], object], total: int, *, grain: int) -> None:
-    """Call work(start, stop) on all cores, over range(total) in pieces of `grain`."""
-    if total <= grain:
-        work(0, total)
-        return
-    pieces = _pool.map(lambda start: work(start, min(start + grain, total)), range(0, total, grain))
-    for _ in pieces:
+    """Call work(start, stop) on all cores, over range(total) in pieces of `grain`.
+
+    On a thread of one of qaeguard's own pools, the other cores are busy already.
+    """
+    starts = range(0, max(total, 1), grain)
+    alone = len(starts) == 1 or threading.current_thread().name.startswith("qaeguard")
+    run: Any = map if alone else _pool.map
+    for _ in run(lambda start: work(start, min(start + grain, total)), starts):
         pass
