@@ -22,6 +22,7 @@ from urllib.request import ProxyHandler, build_opener
 
 import numpy as np
 import polars as pl
+from common import table
 
 from qaeguard.flows import read, synthetic_traffic, write_zeek
 from qaeguard.flows.synthetic import START
@@ -133,9 +134,8 @@ def main() -> None:
         subprocess.run(train, check=True, stdout=subprocess.DEVNULL)
         rows = [*trickle(model, folder), *flood(model, folder, flows)]
     cores = len(os.sched_getaffinity(0))
-    print(f"{flows:,} synthetic flows, {ATTACK_SHARE:.0%} of them attacks, on {cores} cores.\n")
-    for row in (("`watch`", "Measured", "Target"), ("---",) * 3, *rows):
-        print(f"| {' | '.join(row)} |")
+    print(f"{flows:,} synthetic flows, {ATTACK_SHARE:.0%} of them attacks, on {cores} cores.")
+    table(["`watch`", "Measured", "Target"], rows)
 
 
 if __name__ == "__main__":

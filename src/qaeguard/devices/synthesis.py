@@ -12,6 +12,7 @@ import numpy as np
 from qaeguard.quantum import library
 from qaeguard.quantum.circuit import Circuit, Gate
 from qaeguard.quantum.embedding import PureEmbedding
+from qaeguard.quantum.jit import blocks
 
 # CZ gates by qubits: the fewest with which nearly every target is reached from some start.
 _STATE_GATES = {2: 1, 3: 3, 4: 7, 5: 15, 6: 36}
@@ -60,13 +61,13 @@ def _shortest(targets: np.ndarray, gates: dict[int, int]) -> tuple[Circuit, np.n
     if n_qubits in gates:
         for extra in range(_EXTRA_GATES + 1):
             circuit = _ladder(n_qubits, gates[n_qubits] + extra)
-            blocks = []
-            for block in np.split(targets, range(_BLOCK, len(targets), _BLOCK)):
+            fitted = []
+            for block in blocks(targets, _BLOCK):
                 if (angles := _fit(circuit, block)) is None:
                     break
-                blocks.append(angles)
+                fitted.append(angles)
             else:
-                return circuit, np.vstack(blocks)
+                return circuit, np.vstack(fitted)
     return None
 
 

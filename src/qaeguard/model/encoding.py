@@ -93,6 +93,10 @@ class ZScore:
         scores[np.abs(scores).max(axis=1) < 1 / self.LIMIT, 0] = 1
         return scores
 
+    def rows(self, cells: np.ndarray, numbers: np.ndarray) -> Rows:
+        """Return cells and numbers (columns, rows) as the scorer takes them."""
+        return Rows(cells, np.ascontiguousarray(self.values(numbers).T, np.float32))
+
 
 def numbers_of(frame: pl.DataFrame, cells: np.ndarray) -> np.ndarray:
     """Return a frame as numbers (columns, rows), with categories as their cells."""

@@ -127,12 +127,7 @@ class Model:
 
     def _rows(self, frame: pl.DataFrame) -> Rows:
         cells = self.grid.cells(frame)
-        return self._with_given(cells, numbers_of(frame, cells) if self.zscore else cells)
-
-    def _with_given(self, cells: np.ndarray, numbers: np.ndarray) -> Rows:
-        if self.zscore is None:
-            return Rows.of(cells)
-        return Rows(cells, np.ascontiguousarray(self.zscore.values(numbers).T, np.float32))
+        return self.zscore.rows(cells, numbers_of(frame, cells)) if self.zscore else Rows.of(cells)
 
     def _observe(self, rows: Rows) -> tuple[Any, Any]:
         decision = self._scorer(rows)[0] + self.classifier.bias if self.classifier else None
@@ -219,7 +214,7 @@ class Model:
             raise InputError(f"the model needs the feature {error}, which the flow lacks") from None
         except (TypeError, ValueError):
             return self._score_as_frame(flow)
-        parts = self._observe(self._with_given(cells, numbers.T))
+        parts = self._observe(self.zscore.rows(cells, numbers.T) if self.zscore else Rows.of(cells))
         logit, verdict = self.thresholds.judge(*[p if p is None else p.item() for p in parts])
         return 1 / (1 + math.exp(-max(logit, LOWEST_LOGIT))), VERDICTS[verdict]
 

@@ -14,6 +14,7 @@ from qaeguard.model.encoding import Lookup, Rows, n_qubits_for
 from qaeguard.model.grid import MISSING, Column, Grid
 from qaeguard.model.scorer import Scorer, observable_scorer
 from qaeguard.model.stages import check_shape
+from qaeguard.quantum.jit import blocks
 
 RIDGE = 0.75  # ε, in units of the amplitudes before normalisation.
 _CONSTANT = 15.0
@@ -98,7 +99,7 @@ class Novelty:
             weights = np.diff(reach, prepend=0) / reach[-1]
         density, mean_square = np.zeros((len(lookup.columns),) * 2), 0.0
         kept = np.flatnonzero(weights)
-        for rows in np.split(kept, range(4096, len(kept), 4096)):
+        for rows in blocks(kept, 4096):
             values = lookup.values(cells.take(rows, axis=1)).T
             squares = np.einsum("kr,kr->r", values, values)
             values *= np.sqrt(weights[rows] / squares).astype(np.float32)

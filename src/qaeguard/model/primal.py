@@ -7,6 +7,7 @@ pass over the rows each, and their number hardly depends on the rows.
 import numpy as np
 
 from qaeguard.quantum.embedding import Embedding
+from qaeguard.quantum.jit import blocks
 
 _BLOCK = 2048  # States at a time, which stay in the processor's cache.
 _CURVED_ROWS = 900  # The Hessian is sampled from about this many rows.
@@ -16,15 +17,13 @@ _FINEST = 5e-3  # The last width of the hinge's rounded corner.
 
 def expectations(space: Embedding, states: np.ndarray, observable: np.ndarray) -> np.ndarray:
     """Return tr(W ρ) (rows,)."""
-    blocks = np.split(states, range(_BLOCK, len(states), _BLOCK))
-    return np.concatenate([space.expectation(block, observable) for block in blocks])
+    return np.concatenate([space.expectation(part, observable) for part in blocks(states, _BLOCK)])
 
 
 def mixture(space: Embedding, states: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Return Σ weightᵢ ρᵢ, from the rows that have weight."""
-    rows = np.flatnonzero(weights)
-    blocks = np.split(rows, range(_BLOCK, len(rows), _BLOCK))
-    return np.sum([space.mixture(states[block], weights[block]) for block in blocks], axis=0)
+    parts = blocks(np.flatnonzero(weights), _BLOCK)
+    return np.sum([space.mixture(states[rows], weights[rows]) for rows in parts], axis=0)
 
 
 def _step_length(

@@ -11,7 +11,6 @@ from qaeguard.model.encoding import Rows
 
 _WORTH_SAYING = 0.1  # A further reason must lower the log-odds by this share of all before it.
 _TRIALS = 50_000  # Altered rows that are scored at a time.
-_PROFILE_ROWS = 20_000
 
 
 def _shown(value: float | str | None) -> str:
@@ -45,7 +44,7 @@ class Usual:
     @classmethod
     def of(cls, series: pl.Series) -> "Usual":
         """Describe a column by its median and central 90%, or by its commonest values."""
-        series = series.head(_PROFILE_ROWS).rename("value")
+        series = series.rename("value")
         if series.dtype == pl.String:
             counts = series.value_counts().sort("count", "value", descending=[True, False])
             common = counts["value"].head(3).to_list()

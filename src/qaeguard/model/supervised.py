@@ -20,6 +20,7 @@ from qaeguard.model.staged import Protocol
 from qaeguard.model.stages import Classifier
 from qaeguard.quantum.compression import best_swap_loss
 from qaeguard.quantum.executor import Executor, Simulator
+from qaeguard.quantum.jit import blocks
 
 _QUBITS, _MAX_QUBITS = 6, 7
 # A soft margin orders unseen attacks best, but the rarer class's costs must add up to this much.
@@ -42,8 +43,8 @@ class _Source:
         return normalised(values.astype(dtype, copy=False), self.size)
 
     def states(self, classifier: Classifier, chosen: np.ndarray) -> np.ndarray:
-        blocks = np.split(chosen, range(_BLOCK, len(chosen), _BLOCK))
-        return np.concatenate([classifier.states(self.amplitudes(b, np.float32)) for b in blocks])
+        parts = blocks(chosen, _BLOCK)
+        return np.concatenate([classifier.states(self.amplitudes(p, np.float32)) for p in parts])
 
 
 @dataclass
@@ -85,7 +86,7 @@ class Supervised:
         else:
             numbers = numbers_of(examples.frame, cells)
             zscore = ZScore.fit(numbers, examples.weights)
-            rows = Rows(cells, np.ascontiguousarray(zscore.values(numbers).T, np.float32))
+            rows = zscore.rows(cells, numbers)
         source = _Source(rows, learned.lookup() if learned else None, 2**n_qubits)
         if self.settings.optimizer == "adam":
             classifier = self._by_gradients(start, learned, source, examples)

@@ -111,7 +111,6 @@ def _refine(
     signs: np.ndarray,
     costs: np.ndarray,
     beta: np.ndarray,
-    tolerance: float,
 ) -> tuple[Dual, np.ndarray]:
     """Solve from a feasible β: the worst violators join the free support vectors, in turns."""
     low, high = _bounds(signs, costs)
@@ -120,7 +119,7 @@ def _refine(
         residual = signs - expectations(space, states, observable)
         can_rise, can_fall = beta < high, beta > low
         bias, gap = _bias_and_gap(residual, can_rise, can_fall)
-        if not gap >= tolerance:
+        if not gap >= TOLERANCE:
             return Dual(beta, bias, float(beta @ (signs + residual) / 2)), observable
         chosen = [
             _largest(residual, can_rise & (residual >= bias), _NEWCOMERS),
@@ -129,7 +128,7 @@ def _refine(
         ]
         rows = np.unique(np.concatenate(chosen))
         members, moved = states[rows], beta[rows]
-        gram, target = _with_diagonal(space.gram(members)), max(tolerance, gap / 10) / 2
+        gram, target = _with_diagonal(space.gram(members)), max(TOLERANCE, gap / 10) / 2
         _optimise_pairs(*gram, low[rows], high[rows], moved, residual[rows], target)
         observable = observable + space.mixture(members, moved - beta[rows])
         beta[rows] = moved
@@ -142,7 +141,6 @@ def solve_states(
     costs: np.ndarray,
     *,
     guess: np.ndarray | None = None,
-    tolerance: float = TOLERANCE,
 ) -> tuple[Dual, np.ndarray]:
     """Solve the dual on all rows, with no rows × rows matrix.
 
@@ -155,7 +153,6 @@ def solve_states(
         signs: (rows,) the labels, ±1.
         costs: (rows,) C times each row's weight.
         guess: (rows,) decision values of a near solution, which choose the first candidates.
-        tolerance: the largest violation to leave.
 
     Returns:
         The solution, and W.
@@ -172,11 +169,11 @@ def solve_states(
             costs[active],
         )
         start = near_solution(space, *problem) if expected > _CROWD else beta[active]
-        dual, observable = _refine(space, *problem, start, tolerance)
+        dual, observable = _refine(space, *problem, start)
         beta[active] = dual.coefficients
         if not active.all():
             slack = 1 - signs * (expectations(space, states, observable) + dual.bias)
-        violators = ~active & (slack > tolerance / 2)
+        violators = ~active & (slack > TOLERANCE / 2)
         if not violators.any():
             return dual._replace(coefficients=beta), observable
         # Where few candidates became support vectors, few of the violators will.

@@ -22,6 +22,7 @@ from qaeguard.model.supervised import Supervised
 from qaeguard.model.tables import conform
 from qaeguard.quantum.executor import Executor
 
+_USUAL_ROWS = 20_000  # The benign rows that reasons take their ranges from.
 _BENIGN_ONLY = "use --benign-only (benign_only=True in Python)"
 # Fewer distinct benign rows say too little of what is usual to stand beside a classifier.
 MIN_BENIGN_FOR_NOVELTY = 200
@@ -111,7 +112,7 @@ def train(
         novelty = None
         if with_novelty:
             novelty = aside.submit(Novelty.fit, grid, cells[:, fitting], examples.benign[fitting])
-        usual = aside.submit(lambda: tuple(map(Usual.of, examples.frame[fitting[:20_000]])))
+        usual = aside.submit(lambda: tuple(map(Usual.of, examples.frame[fitting[:_USUAL_ROWS]])))
         merit = giveaway_scores(examples, cells, grid.width)
         stages: dict[str, Any] = {"history": History()}
         if not settings.benign_only:

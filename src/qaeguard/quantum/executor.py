@@ -9,6 +9,7 @@ from qaeguard.errors import InputError
 from qaeguard.quantum.circuit import IDEAL, Circuit, Noise
 from qaeguard.quantum.compression import compression
 from qaeguard.quantum.embedding import embedding
+from qaeguard.quantum.jit import blocks
 
 T = TypeVar("T")
 
@@ -77,7 +78,7 @@ class Simulator:
         self, encoder: Circuit, angles: np.ndarray, n_latent: int, amplitudes: np.ndarray
     ) -> np.ndarray:
         outcomes = compression(encoder, n_latent, self.noise).outcomes
-        return np.concatenate([outcomes(angles, block)[0] for block in _blocks(amplitudes)])
+        return np.concatenate([outcomes(angles, block)[0] for block in blocks(amplitudes, _BLOCK)])
 
     def swap_test(
         self, encoder: Circuit, angles: np.ndarray, n_latent: int, amplitudes: np.ndarray
@@ -102,9 +103,5 @@ class Simulator:
 
     def measure(self, feature_map: Circuit, angles: np.ndarray, basis: np.ndarray) -> np.ndarray:
         space = embedding(feature_map, self.noise)
-        blocks = [space.probabilities(space.states(block), basis) for block in _blocks(angles)]
-        return self._multinomial(np.concatenate(blocks))
-
-
-def _blocks(array: np.ndarray) -> list[np.ndarray]:
-    return np.split(array, range(_BLOCK, len(array), _BLOCK))
+        parts = [space.probabilities(space.states(part), basis) for part in blocks(angles, _BLOCK)]
+        return self._multinomial(np.concatenate(parts))

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
+import numpy as np
 from numba.core import caching, event
 
 # Kernels allocate nothing, so they need neither reference counts nor Numba's runtime.
@@ -77,6 +78,11 @@ _pool: ThreadPoolExecutor
 _new_pool()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_new_pool)
+
+
+def blocks(array: np.ndarray, size: int) -> list[np.ndarray]:
+    """Cut an array into runs of `size` rows; an empty array gives one empty run."""
+    return np.split(array, range(size, len(array), size))
 
 
 def spread(work: Callable[[int, int], object], total: int, *, grain: int) -> None:

@@ -71,7 +71,7 @@ def _at(ranking: Ranking, limit: float) -> Findings:
     counts = ranking.at(limit)
     return {
         "limit": limit,
-        "recall": counts.recall if ranking.has_both else None,
+        "recall": ranking.recall_at(limit),
         "interval": wilson(counts.tp, counts.attacks) if ranking.has_both else None,
         "false_alarm_rate": counts.false_alarm_rate,
     }
