@@ -130,3 +130,13 @@ def test_alarms_name_their_family(model, synthetic):
     seen = model.assess(flows.features)
     np.testing.assert_array_equal(seen.family.is_not_null(), seen.detected)
     assert (seen.family.cast(pl.String) == flows.families).mean() > 0.9
+
+
+def test_noisy_loading_names_the_family_of_every_attack(traffic):
+    settings = Settings(steps=150, qubits=4, reps=2, noise=0.003, noisy_loading=True, C=100)
+    model = train(traffic.features, traffic.labels, settings, families=traffic.families)
+    exact = model.assess(traffic.features)
+    measured = model.assess(traffic.features, Simulator(model.classifier.noise))
+    both = exact.detected & measured.detected
+    assert both.sum() > 100
+    assert exact.family.filter(both).equals(measured.family.filter(both))

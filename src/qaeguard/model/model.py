@@ -173,6 +173,8 @@ class Model:
         named = self.families if families else None
         decision, novelty = np.zeros((2, frame.height), np.float32)
         family = np.full(frame.height if named else 0, 0, np.uint8)
+        # The fused scorer's decisions are then replaced, so any flow may turn out an attack.
+        replaced = executor is not None or self._loads_noisily
 
         def work(start: int, stop: int) -> None:
             rows = self._rows(frame.slice(start, stop - start))
@@ -180,7 +182,7 @@ class Model:
             for out, values in zip((decision, novelty), block, strict=True):
                 out[start:stop] = 0 if values is None else values
             if named:
-                suspects = np.flatnonzero((block[0] > self.thresholds.attack) | bool(executor))
+                suspects = np.flatnonzero((block[0] > self.thresholds.attack) | replaced)
                 family[start + suspects] = self._family_scorer(rows.take(suspects)).argmax(axis=0)
 
         spread(work, frame.height, grain=_BLOCK)
