@@ -1,5 +1,6 @@
 """The model file: whole, stable, and refused when damaged."""
 
+import hashlib
 import io
 import json
 import pickle
@@ -47,6 +48,11 @@ def test_a_version_1_file_gives_the_scores_that_it_gave(name):
     assert seen["verdict"].to_list() == expected[f"{name} verdict"].to_list()
 
 
+def test_an_older_file_keeps_its_digest():
+    path = STORED / "v1-default.qae"
+    assert Model.load(path).digest == hashlib.sha256(path.read_bytes()).hexdigest()
+
+
 def test_the_file_does_not_grow_with_the_rows(model, synthetic):
     flows = synthetic(30_000, 1)
     larger = train(flows.features, flows.labels, Settings(steps=600), families=flows.families)
@@ -68,8 +74,8 @@ def test_a_cut_or_changed_file_is_refused_or_unharmed(model, place, flip):
 
 
 def test_a_newer_file_says_to_upgrade(model):
-    with pytest.raises(InputError, match=r"format 2.*upgrade"):
-        storage.from_bytes(Model, rewritten(model, lambda d, _: d.update(version=2)))
+    with pytest.raises(InputError, match=r"format 99.*upgrade"):
+        storage.from_bytes(Model, rewritten(model, lambda d, _: d.update(version=99)))
 
 
 @pytest.mark.parametrize("array", [np.array([{}]), np.zeros((3, 3)), np.full(64, 999)])

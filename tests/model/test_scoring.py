@@ -47,6 +47,31 @@ def test_novelty_is_the_observables_expectation(model, traffic):
     np.testing.assert_allclose(model.assess(traffic.features).novelty, expected, rtol=1e-3)
 
 
+def test_the_score_joins_the_three_expectations(model, traffic):
+    x = model.amplitudes(traffic.features)[:, : len(model.attack_trash)]
+    seen, trash = model.assess(traffic.features), np.einsum("ri,ij,rj->r", x, model.attack_trash, x)
+    expected, _ = model.thresholds.judge(seen.decision, seen.novelty, trash)
+    np.testing.assert_allclose(seen.logit, expected, atol=1e-3)
+    values, copies = np.unique(trash[traffic.labels == 1].round(9), return_counts=True)
+    assert np.average(values < 0.999, weights=copies**0.5) <= 0.91
+    assert np.average(values < 1.001, weights=copies**0.5) >= 0.89
+
+
+def test_known_attacks_outrank_strange_flows_that_the_classifier_flags(model, traffic):
+    random = np.random.default_rng(0)
+    mixed = pl.DataFrame([c.gather(random.permutation(len(c))) for c in traffic.features])
+    known, strange = model.assess(traffic.features.filter(traffic.labels == 1)), model.assess(mixed)
+    assert strange.detected.sum() > 100
+    assert np.median(known.logit) > np.median(strange.logit[strange.detected])
+
+
+@given(st.floats(-50, 50), st.floats(1e-6, 1))
+def test_the_classifier_never_talks_a_novel_flow_down(model, decision, novelty):
+    thresholds = model.thresholds
+    calm = thresholds.judge(thresholds.calm, novelty)[0]
+    assert thresholds.judge(decision, novelty)[0] >= calm
+
+
 @given(st.integers(0, 5900), st.integers(1, 100))
 def test_a_flow_scores_the_same_alone_and_in_any_batch(model, traffic, start, size):
     whole = model.assess(traffic.features).frame()[start : start + size]

@@ -158,6 +158,10 @@ def _squared_norm(x: Tensor) -> Tensor:
     return (x * x).sum(0) + 1e-35
 
 
+def _expectation(observable: np.ndarray, x: Tensor) -> Tensor:
+    return (observable @ x * x).sum(0) / _squared_norm(x)
+
+
 def to_onnx(model: Model) -> bytes:
     """Return an ONNX model with one input a feature, and the outputs of `Assessment.frame`."""
     require("onnx", extra="onnx", purpose="Writing ONNX")
@@ -170,17 +174,18 @@ def to_onnx(model: Model) -> bytes:
         )
     graph = Graph(model.features)
     features = _Features(graph, model.grid.columns)
-    decision = novelty = None
+    decision = novelty = attack_trash = None
     if model.novelty:
-        y = features.looked_up(model.novelty.lookup)
-        novelty = (model.novelty.observable @ y * y).sum(0) / _squared_norm(y)
+        novelty = _expectation(model.novelty.observable, features.looked_up(model.novelty.lookup))
     if model.zscore:
         x = features.standardised(model.zscore)
         decision = _decision(model.circuits, x, len(model.zscore.mean))
     elif model.lookup:
         x = features.looked_up(model.lookup)
         decision = _decision(model.circuits, x, len(model.lookup.columns))
-    logit, verdict = model.thresholds.judge(decision, novelty)
+    if model.attack_trash is not None:
+        attack_trash = _expectation(model.attack_trash, x)
+    logit, verdict = model.thresholds.judge(decision, novelty, attack_trash)
     verdict = verdict.astype(np.int64)
     outputs = {"score": probability(logit), "verdict": graph.tensor(VERDICTS, object)[verdict]}
     if model.families:

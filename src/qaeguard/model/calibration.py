@@ -10,16 +10,17 @@ import numpy as np
 from qaeguard.model.assessment import ATTACK, NOVEL
 from qaeguard.model.encoding import Rows
 from qaeguard.model.grid import Grid
-from qaeguard.model.novelty import RIDGE, Novelty
+from qaeguard.model.novelty import BROAD, Focus, Novelty
 
 MIN_BENIGN = 10
 _HELD_OUT = 0.25
 _MAX_HIDDEN = 0.012  # The most of a log that the classifier may take for hidden attacks.
 _FEWEST, _MOST = 0.006, 0.015  # The shares of a log that a group of hidden attacks may hold.
-# Ridges, each with the gap that parts such a group, in units of the rest's reach above its median.
-# A blunt score finds attacks that are odd in many columns, and a sharp one those odd in a few.
-_GAPS = ((10 * RIDGE, 0.18), (RIDGE, 0.9))
-_MARGIN_WEIGHT, _NOVELTY_WEIGHT = 4.0, 4.0
+# Scores, each with the gap that parts such a group, in units of the rest's reach above its median.
+# A larger ridge finds attacks that are odd in many columns, and a smaller one those odd in a few.
+_GAPS = ((Focus(10 * BROAD.ridge), 0.18), (BROAD, 0.9))
+_NOVELTY_WEIGHT, _DOUBT_WEIGHT, _LIKENESS_WEIGHT = 4.0, 2.0, 2.0
+_CALM = 0.9  # Among this share of benign flows, the classifier's order says nothing of attacks.
 # A quantile is the very score of some flow, maybe a common one, which another machine's rounding
 # must not lift over the threshold.
 _ROUNDING = 1e-4
@@ -58,10 +59,10 @@ def unsuspected(grid: Grid, cells: np.ndarray, counts: np.ndarray) -> np.ndarray
     """
     fewest = _FEWEST + 0.2 / math.sqrt(counts.sum())  # Two standard errors of a 1% share.
     rows = Rows.of(cells)
-    for ridge, gap in _GAPS if fewest < _MOST else ():
-        scores = Novelty.fit(grid, cells, counts, ridge=ridge)(rows)
+    for focus, gap in _GAPS if fewest < _MOST else ():
+        scores = Novelty.fit(grid, cells, counts, focus)(rows)
         core = scores <= _quantile(scores, counts, 0.98)
-        scores = Novelty.fit(grid, cells[:, core], counts[core], ridge=ridge)(rows)
+        scores = Novelty.fit(grid, cells[:, core], counts[core], focus)(rows)
         middle, below, above = _quantile(scores, counts, [0.5, 1 - _MOST, 1 - fewest])
         if above - below > gap * (below - middle):
             return scores <= (below + above) / 2
@@ -79,6 +80,8 @@ class Thresholds:
         attack: the decision value above which the verdict is `attack`.
         novel: the novelty above which a flow that passes the classifier is `novel`.
         spread: the logarithm of those flows' 99% point of novelty over its median.
+        calm: the decision value up to which the classifier adds nothing to the score. Models of
+            format 1 have none.
     """
 
     false_alarms: float
@@ -87,6 +90,7 @@ class Thresholds:
     attack: float = 0.0
     novel: float = 1.0
     spread: float = 1.0
+    calm: float | None = None
 
     @classmethod
     def fit(
@@ -96,16 +100,19 @@ class Thresholds:
         weights: np.ndarray,
         *,
         rate: float,
+        shared: bool,
         held_out: int,
         trim: bool,
     ) -> "Thresholds":
-        """Set the thresholds on held-out benign rows; with `decisions`, the classifier's too.
+        """Set the thresholds on held-out benign rows; if `shared`, the classifier's too.
 
         The classifier keeps its own boundary if that fits in half the budget, and novelty gets
         the rest. With `trim`, about 1% of the rows may be attacks that the classifier is sure of.
         """
         attack, left, total = 0.0, rate, weights.sum()
-        if decisions is not None:
+        shared &= decisions is not None
+        calm = 0.0 if decisions is None else float(_quantile(decisions, weights, _CALM))
+        if shared and decisions is not None:
             share = rate if novelty is None else rate / 2
             confident = trim & (decisions > 1)
             if weights[confident].sum() > (share + _MAX_HIDDEN) * total:
@@ -116,12 +123,13 @@ class Thresholds:
             passed = decisions <= attack
             novelty, weights = None if novelty is None else novelty[passed], weights[passed]
         if novelty is None:
-            return cls(rate, decisions is not None, held_out, attack)
+            return cls(rate, shared, held_out, attack)
         typical, high = _quantile(novelty, weights, [0.5, 0.99]).clip(_TINY).tolist()
         level = (1 - left) * (1 + 1 / max(held_out, 1))  # With too few rows, the highest of them.
         novel = max(float(_quantile(novelty, weights, level)), _TINY) * (1 + _ROUNDING)
         spread = float(np.log(max(min(high, novel) / typical, 2.0)))
-        return cls(rate, decisions is not None, held_out, attack, novel, spread)
+        calm = min(calm, attack - 0.5)
+        return cls(rate, shared, held_out, attack, novel, spread, calm)
 
     @property
     def needed(self) -> int:
@@ -133,25 +141,32 @@ class Thresholds:
         """Whether there were that many."""
         return self.held_out >= self.needed
 
-    def judge(self, decision: Any, novelty: Any) -> tuple[Any, Any]:
-        """Return the score's log-odds and the verdict, from either or both parts.
+    def judge(self, decision: Any, novelty: Any, attack_trash: Any = None) -> tuple[Any, Any]:
+        """Return the score's log-odds and the verdict, from the parts that a model has.
 
         The parts are arrays, or floats for one flow. Exactly the alarms have positive log-odds.
         """
         ops: Any = _FLOATS
         if not isinstance(novelty if decision is None else decision, float):
             ops = np
-            decision, novelty = (p if p is None else p.astype(float) for p in (decision, novelty))
+            parts = (p if p is None else p.astype(float) for p in (decision, novelty, attack_trash))
+            decision, novelty, attack_trash = parts
         if novelty is None:
             return decision - self.attack, (decision > self.attack) * ops.uint8(ATTACK)
         novel = novelty > self.novel
         excess = ops.log(abs(novelty) / self.novel + _TINY) * (_NOVELTY_WEIGHT / self.spread)
         if decision is None:
             return excess, novel * ops.uint8(NOVEL)
-        # The classifier's say is bounded: far from its training data it is sure, and often wrong.
-        # It is steepest inside the margin on the benign side, where many unseen attacks fall.
-        margin, attack = decision - self.attack + 0.5, decision > self.attack
-        joined = _MARGIN_WEIGHT * margin / (1 + abs(margin)) + excess
+        attack = decision > self.attack
+        if self.calm is None:
+            margin = decision - self.attack + 0.5
+            joined = excess + 4 * margin / (1 + abs(margin))
+        else:  # The classifier only adds: far from its training data, its "benign" means nothing.
+            doubt = ops.maximum(decision - self.calm, 0) * (1 / (self.attack - self.calm))
+            joined = excess + _DOUBT_WEIGHT * doubt
+            if attack_trash is not None:  # False alarms are novel too, but unlike known attacks.
+                sure = ops.minimum(ops.maximum(doubt - 1, 0), 1)
+                joined = joined - _LIKENESS_WEIGHT * sure * ops.log(attack_trash)
         # A value on the wrong side of zero for its verdict moves just across, and keeps its order.
         side = 2.0 * (attack | novel) - 1
         joined *= side

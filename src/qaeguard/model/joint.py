@@ -156,7 +156,7 @@ class Descent:
         classifier = self.classifier()
         lookup = self.encoding.lookup() if self.encoding else None
         size = len(lookup.columns) if lookup else len(rows.given)
-        return classifier_scorer(classifier, lookup, size)(rows)[0] + classifier.bias
+        return classifier_scorer(classifier, lookup, size)(rows)[0]
 
 
 def _draw(chances: np.ndarray, shape: tuple[int, int], random: np.random.Generator) -> np.ndarray:

@@ -43,6 +43,7 @@ class Model:
         lookup: the classifier's encoding, unless it is the paper's, `zscore`.
         usual: what benign flows hold in each column.
         sensor: the kind of sensor that made the training flows, if they came from files.
+        attack_trash: the observable, on the classifier's amplitudes, of an autoencoder of attacks.
         classes: the labels that Python gave for benign and attack flows.
     """
 
@@ -59,6 +60,7 @@ class Model:
     novelty: Novelty | None = None
     sensor: str | None = None
     classes: tuple[object, ...] = (0, 1)
+    attack_trash: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         # The kernels check no bounds, so nothing from a file reaches them unchecked.
@@ -70,6 +72,8 @@ class Model:
         if self.families:
             projector = self.families.projector
             check_shape("the families' projector", projector, len(projector), self._size)
+        if self.attack_trash is not None:
+            check_shape("the attacks' observable", self.attack_trash, self._size, self._size)
         if not (self.classifier or self.novelty) or (
             self.classifier and (self._size > self._register or not (self.lookup or self.zscore))
         ):
@@ -79,7 +83,12 @@ class Model:
     def load(cls, path: str | os.PathLike[str]) -> "Model":
         """Read a model file."""
         with Path(path).open("rb") as stream:
-            return storage.unpack(cls, stream, os.fspath(path))
+            model = storage.unpack(cls, stream, os.fspath(path))
+            stream.seek(
+                0
+            )  # An older file keeps its name in alerts, though it would pack otherwise.
+            vars(model)["digest"] = hashlib.file_digest(stream, "sha256").hexdigest()
+        return model
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file; a failure leaves any old one as it was."""
@@ -118,7 +127,11 @@ class Model:
 
     @cached_property
     def _scorer(self) -> Scorer:
-        return classifier_scorer(self.circuits, self.lookup, self._size)
+        return classifier_scorer(self.circuits, self.lookup, self._size, self.attack_trash)
+
+    @cached_property
+    def _decider(self) -> Scorer:
+        return classifier_scorer(self.circuits, None, self._size)
 
     @cached_property
     def _family_scorer(self) -> Scorer:
@@ -129,9 +142,12 @@ class Model:
         cells = self.grid.cells(frame)
         return self.zscore.rows(cells, numbers_of(frame, cells)) if self.zscore else Rows.of(cells)
 
-    def _observe(self, rows: Rows) -> tuple[Any, Any]:
-        decision = self._scorer(rows)[0] + self.classifier.bias if self.classifier else None
-        return decision, self.novelty(rows) if self.novelty else None
+    def _observe(self, rows: Rows) -> tuple[Any, Any, Any]:
+        novelty = self.novelty(rows) if self.novelty else None
+        if not self.classifier:
+            return None, novelty, None
+        measured = self._scorer(rows)
+        return measured[0], novelty, measured[1] if len(measured) > 1 else None
 
     def amplitudes(self, features: Any) -> np.ndarray:
         """Return the states (rows, 2ⁿ) that the classifier's encoder takes, in float64."""
@@ -148,14 +164,14 @@ class Model:
 
         def work(start: int, stop: int) -> None:
             if self._loads_noisily:
-                out[start:stop] = self.circuits.decide(amplitudes[start:stop]) - self.circuits.bias
+                out[start:stop] = self.circuits.decide(amplitudes[start:stop])
                 return
             given = np.ascontiguousarray(amplitudes[start:stop, : self._size].T, np.float32)
-            out[start:stop] = self._scorer(Rows(np.empty((0, stop - start), np.uint16), given))[0]
+            out[start:stop] = self._decider(Rows(np.empty((0, stop - start), np.uint16), given))[0]
 
         check_shape("one row of amplitudes", amplitudes[:1].sum(axis=0), self._register)
         spread(work, len(out), grain=_BLOCK // 8)
-        return out + self.circuits.bias
+        return out
 
     def latent(self, features: Any) -> np.ndarray:
         """Return the exact latent probabilities (rows, 2^n_latent)."""
@@ -171,7 +187,7 @@ class Model:
         """
         frame = self.grid.conform(features)
         named = self.families if families else None
-        decision, novelty = np.zeros((2, frame.height), np.float32)
+        decision, novelty, attack_trash = np.empty((3, frame.height), np.float32)
         family = np.full(frame.height if named else 0, 0, np.uint8)
         # The fused scorer's decisions are then replaced, so any flow may turn out an attack.
         replaced = executor is not None or self._loads_noisily
@@ -179,8 +195,8 @@ class Model:
         def work(start: int, stop: int) -> None:
             rows = self._rows(frame.slice(start, stop - start))
             block = self._observe(rows)
-            for out, values in zip((decision, novelty), block, strict=True):
-                out[start:stop] = 0 if values is None else values
+            for out, values in zip((decision, novelty, attack_trash), block, strict=True):
+                out[start:stop] = 1 if values is None else values
             if named:
                 suspects = np.flatnonzero((block[0] > self.thresholds.attack) | replaced)
                 family[start + suspects] = self._family_scorer(rows.take(suspects)).argmax(axis=0)
@@ -196,14 +212,16 @@ class Model:
             decision if self.classifier else None,
             novelty if self.novelty and simulated else None,
         )
-        (logit, verdict), names = self.thresholds.judge(*parts), None
+        (logit, verdict), names = self.thresholds.judge(*parts, attack_trash), None
         if named:
             names = pl.Series([*named.names, None], dtype=pl.Enum(named.names))
             names = names.gather(np.where(verdict == ATTACK, family, len(named.names)))
         if error is None:
             return Assessment(logit, verdict, *parts, names)
-        low, high = (self.thresholds.judge(decision + e, parts[1])[0] for e in (-error, error))
-        span = probability(high) - probability(low)
+        low, high = (
+            self.thresholds.judge(decision + e, parts[1], attack_trash)[0] for e in (-error, error)
+        )
+        span = abs(probability(high) - probability(low))
         return Assessment(logit, verdict, *parts, names, error, span / 2)
 
     def score_one(self, flow: Mapping[str, Any]) -> tuple[float, str]:
@@ -279,6 +297,7 @@ class Model:
             seen.novelty,
             counts,
             rate=rate,
+            shared=True,
             held_out=count,
             trim=trim,
         )

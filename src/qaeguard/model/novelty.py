@@ -1,12 +1,13 @@
 """Novelty: the trash probability of the best autoencoder for benign traffic.
 
 That encoder rotates into the eigenbasis of ρ, the mean benign state. An outcome with eigenvalue λ
-counts as trash by the weight ε / (λ + ε), so the score is one observable, ⟨x| ε (ρ + ε)⁻¹ |x⟩.
+counts as trash by the weight (ε / (λ + ε))ᵖ, so the score is one observable.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +17,6 @@ from qaeguard.model.scorer import Scorer, observable_scorer
 from qaeguard.model.stages import check_shape
 from qaeguard.quantum.jit import blocks
 
-RIDGE = 0.75  # ε, in units of the amplitudes before normalisation.
 _CONSTANT = 15.0
 _AMPLITUDES = 96  # More only where the columns need them.
 _MAX_AMPLITUDES = 1024
@@ -26,13 +26,35 @@ _TEMPER = 0.75  # A row repeated n times weighs n to this power.
 _FIT_ROWS = 25_000
 
 
+class Focus(NamedTuple):
+    """What novelty looks for.
+
+    Attributes:
+        ridge: ε, in units of the amplitudes before normalisation.
+        power: p.
+        center: the rank whose amplitude is zero.
+    """
+
+    ridge: float
+    power: float = 1.0
+    center: float = 0.0
+
+
+# Alone, novelty must put floods first, which are odd in many columns, and bear attacks in its fit.
+BROAD = Focus(0.75)
+# Beside a classifier, which has the floods, it looks for flows that break a few exact rules.
+SHARP = Focus(0.005, 0.5, 0.5)
+
+
 def _rarity(shares: np.ndarray) -> np.ndarray:
     """Return 0 for the commonest bin, and 1 for one that benign traffic never fills."""
     relative = (shares / shares.max() + _RARITY_FLOOR) / (1 + _RARITY_FLOOR)
     return np.sqrt(np.abs(np.log(relative) / np.log(_RARITY_FLOOR)))
 
 
-def _offers(column: Column, shares: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
+def _offers(
+    column: Column, shares: np.ndarray, center: float
+) -> Iterator[tuple[float, np.ndarray]]:
     """Yield the tables that a column could use, each with its claim to an amplitude."""
     if column.edges is None or not shares[1:].any():
         yield 99, 3 * _rarity(shares)
@@ -53,18 +75,18 @@ def _offers(column: Column, shares: np.ndarray) -> Iterator[tuple[float, np.ndar
     filled = np.bincount(bins, shares)
     rank, inside = (filled.cumsum() - filled / 2)[bins], place.clip(0, 1)
     spread, used = 1 - filled.max(), int(np.count_nonzero(filled))
-    yield 99 + spread, 5 * (rank + place - inside)
+    yield 99 + spread, 5 * (rank - center + place - inside)
     if used > 2:
         yield 2 * spread, 5 * _rarity(filled)[bins]
     for k in range(1, min(9, used - 1)):
         yield spread / k, 1.5 * np.cos(np.pi * (k + 1) * (rank + inside) / 2)
 
 
-def _encoding(grid: Grid, cells: np.ndarray, weights: np.ndarray) -> Lookup:
+def _encoding(grid: Grid, cells: np.ndarray, weights: np.ndarray, center: float) -> Lookup:
     offers = [
         (claim, place, table)
         for place, column in enumerate(grid.columns)
-        for claim, table in _offers(column, np.bincount(cells[place], weights, column.size))
+        for claim, table in _offers(column, np.bincount(cells[place], weights, column.size), center)
     ]
     size = min(max(_AMPLITUDES, 2 * len(grid.columns) + 14), _MAX_AMPLITUDES)
     offers = sorted(offers, key=lambda offer: -offer[0])[: size - 1]
@@ -73,6 +95,12 @@ def _encoding(grid: Grid, cells: np.ndarray, weights: np.ndarray) -> Lookup:
     for row, (_, _, table) in zip(tables[1:], offers, strict=True):
         row[: len(table)] = table
     return Lookup(np.array([0, *(place for _, place, _ in offers)], np.uint32), tables)
+
+
+def trash_observable(density: np.ndarray, ridge: float, power: float = 1.0) -> np.ndarray:
+    """Return (ε (ρ + ε)⁻¹)ᵖ for a mean state ρ (k, k)."""
+    eigenvalues, basis = np.linalg.eigh(density)
+    return (basis * (ridge / (eigenvalues.clip(0) + ridge)) ** power) @ basis.T
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,12 +115,10 @@ class Novelty:
         check_shape("the novelty observable", self.observable, size, size)
 
     @classmethod
-    def fit(
-        cls, grid: Grid, cells: np.ndarray, counts: np.ndarray, *, ridge: float = RIDGE
-    ) -> "Novelty":
+    def fit(cls, grid: Grid, cells: np.ndarray, counts: np.ndarray, focus: Focus) -> "Novelty":
         """Fit on the cells (columns, rows) of distinct benign rows with their counts (rows,)."""
         weights = counts**_TEMPER / (counts**_TEMPER).sum()
-        lookup = _encoding(grid, cells, weights)
+        lookup = _encoding(grid, cells, weights, focus.center)
         # Light rows are thinned, and those kept stand for the others.
         reach = np.floor(weights.cumsum() * _FIT_ROWS + 0.5)
         if len(weights) > _FIT_ROWS:
@@ -105,9 +131,7 @@ class Novelty:
             values *= np.sqrt(weights[rows] / squares).astype(np.float32)
             density += values @ values.T
             mean_square += weights[rows] @ squares
-        eigenvalues, basis = np.linalg.eigh(density)
-        trash = ridge / (eigenvalues.clip(0) * mean_square + ridge)
-        return cls(lookup, (basis * trash) @ basis.T)
+        return cls(lookup, trash_observable(density * mean_square, focus.ridge, focus.power))
 
     @property
     def n_qubits(self) -> int:

@@ -39,6 +39,7 @@ class _Circuits(NamedTuple):
     initial: np.ndarray
     form: np.ndarray
     linear: bool
+    bias: float
 
 
 @routine
@@ -83,8 +84,10 @@ def _multiply(matrix: np.ndarray, x: np.ndarray, out: np.ndarray) -> None:
 
 
 @routine
-def _angles(plan: _Circuits, x: np.ndarray, z: np.ndarray, angles: np.ndarray) -> None:
-    """From amplitudes to the kernel's angles; `x` is overwritten."""
+def _angles(
+    plan: _Circuits, x: np.ndarray, z: np.ndarray, monomials: np.ndarray, angles: np.ndarray
+) -> None:
+    """From amplitudes to the kernel's angles."""
     n_latent, size = plan.standard.shape[1], plan.projector.shape[1]
     for k in range(n_latent):
         store(z, k, 0, full(z, 0))
@@ -101,8 +104,22 @@ def _angles(plan: _Circuits, x: np.ndarray, z: np.ndarray, angles: np.ndarray) -
         product = load(z, plan.factors[monomial, 0], 0)
         for k in range(1, plan.factors.shape[1]):
             product *= load(z, plan.factors[monomial, k], 0)
-        store(x, monomial, 0, product)
-    _multiply(plan.coefficients, x, angles)
+        store(monomials, monomial, 0, product)
+    _multiply(plan.coefficients, monomials, angles)
+
+
+@routine
+def _measure_attacks(
+    triangle: np.ndarray, x: np.ndarray, size: int, out: np.ndarray, start: int
+) -> None:
+    """Measure the flows with a positive decision value, which most tiles lack; others get 1."""
+    first, attacks = np.uint64(start), 0
+    for lane in range(np.uint64(LANES)):
+        attacks += out[0, first + lane] > 0
+    if attacks:
+        store(out, 1, start, _form(triangle, x) / _squared_norm(x, size))
+    for lane in range(np.uint64(LANES)):
+        out[1, first + lane] = out[1, first + lane] if out[0, first + lane] > 0 else 1
 
 
 @kernel
@@ -112,20 +129,23 @@ def _classify(
     tables: np.ndarray,
     plan: _Circuits,
     program: Program,
+    attack_trash: np.ndarray,
     tiles: np.ndarray,
     out: np.ndarray,
 ) -> None:
     x, z, angles, state = tiles[0], tiles[1], tiles[2], tiles[3]
     for start in range(0, out.shape[1], LANES):
         _fill(rows, start, columns, tables, x)
-        _angles(plan, x, z, angles)
+        _angles(plan, x, z, state, angles)
         for slot in range(len(plan.initial)):
             store(state, slot, 0, full(z, plan.initial[slot]))
         advance(program, angles, 0, state)
         if plan.linear:
-            store(out, 0, start, dot4(plan.form, 0, state, 0, len(plan.initial))[0])
+            store(out, 0, start, dot4(plan.form, 0, state, 0, len(plan.initial))[0] + plan.bias)
         else:
-            store(out, 0, start, _form(plan.form, state))
+            store(out, 0, start, _form(plan.form, state) + plan.bias)
+        if len(attack_trash):
+            _measure_attacks(attack_trash, x, plan.projector.shape[1], out, start)
 
 
 @kernel
@@ -217,15 +237,20 @@ def classifier_arrays(classifier: Classifier, size: int) -> tuple[_Circuits, Pro
         initial,
         form,
         bool(classifier.noise),
+        float(classifier.bias),
     )
     return circuits, program.astype(np.float32)
 
 
-def classifier_scorer(classifier: Classifier, lookup: Lookup | None, size: int) -> Scorer:
-    """Measure the classifier's observable, without its bias, for rows of `size` amplitudes."""
+def classifier_scorer(
+    classifier: Classifier, lookup: Lookup | None, size: int, attack_trash: np.ndarray | None = None
+) -> Scorer:
+    """Give the decision values of rows of `size` amplitudes and, if asked, their attack trash."""
     plan, program = classifier_arrays(classifier, size)
-    parts = (plan.standard.T, plan.factors, plan.coefficients, plan.initial)
-    return Scorer(_classify, lookup, (plan, program), _Tiles(4, 1 + max(size, *map(len, parts))), 1)
+    triangle = _padded(_triangles(np.empty((0, 0)) if attack_trash is None else attack_trash), 0, 1)
+    parts = (plan.standard.T, plan.factors, plan.coefficients, plan.initial, triangle)
+    tiles = _Tiles(4, 1 + max(size, *map(len, parts)))
+    return Scorer(_classify, lookup, (plan, program, triangle), tiles, 1 + bool(len(triangle)))
 
 
 def observable_scorer(

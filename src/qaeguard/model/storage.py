@@ -1,7 +1,7 @@
 """The model file: a zip of `model.json` and NumPy arrays. Reading it never runs code.
 
-The JSON mirrors the dataclasses of `Model`, so their field names are the format. A new field needs
-a default; any other change needs a new version, and a migration of the JSON in `unpack`.
+The JSON mirrors the dataclasses of `Model`, so their field names are the format. Any change needs a
+new version; a new field also needs a default, and any other change a migration in `unpack`.
 """
 
 import io
@@ -17,7 +17,7 @@ from qaeguard.errors import InputError
 from qaeguard.quantum.ansatz import Ansatz
 
 FORMAT = "qaeguard model"
-VERSION = 1
+VERSION = 2  # Version 1 lacks `Thresholds.calm` and `Model.attack_trash`.
 MAX_BYTES = 1 << 29
 
 T = TypeVar("T")

@@ -15,6 +15,7 @@ from qaeguard.model.grid import Grid
 from qaeguard.model.history import History, Progress
 from qaeguard.model.joint import Descent, descend
 from qaeguard.model.learned import LearnedEncoding
+from qaeguard.model.novelty import trash_observable
 from qaeguard.model.settings import Settings
 from qaeguard.model.staged import Protocol
 from qaeguard.model.stages import Classifier
@@ -24,7 +25,8 @@ from qaeguard.quantum.jit import blocks
 
 _QUBITS, _MAX_QUBITS = 6, 7
 # A soft margin orders unseen attacks best, but the rarer class's costs must add up to this much.
-_LEAST_C, _CLASS_COST = 0.5, 300.0
+_LEAST_C, _CLASS_COST = 0.03, 300.0
+_ATTACK_RIDGE = 0.005
 _BLOCK = 2048
 _SUMMARY_ROWS = 4096
 
@@ -45,6 +47,15 @@ class _Source:
     def states(self, classifier: Classifier, chosen: np.ndarray) -> np.ndarray:
         parts = blocks(chosen, _BLOCK)
         return np.concatenate([classifier.states(self.amplitudes(p, np.float32)) for p in parts])
+
+
+def _attack_trash(source: _Source, counts: np.ndarray, size: int) -> np.ndarray:
+    """Fit novelty's autoencoder on the attacks, and scale it so that nine in ten stay under 1."""
+    reach = np.sqrt(counts).cumsum()
+    rows = reach.searchsorted((np.arange(_SUMMARY_ROWS) + 0.5) * (reach[-1] / _SUMMARY_ROWS))
+    x = source.amplitudes(rows)[:, :size]
+    observable = trash_observable(x.T @ x / len(x), _ATTACK_RIDGE)
+    return observable / np.quantile((x @ observable * x).sum(axis=1), 0.9)
 
 
 @dataclass
@@ -94,12 +105,14 @@ class Supervised:
             classifier = self._by_measurements(start, source, examples)
         self._summarise(classifier, source, examples.weights)
 
+        size = len(source.lookup.columns) if source.lookup else len(grid.columns)
         families, named = None, family_rows(examples.families, examples.attack)
         if len(named):
-            size = len(source.lookup.columns) if source.lookup else len(grid.columns)
             families = Families.fit(source.amplitudes(named)[:, :size], examples.families[named])
-        stages = {"classifier": classifier, "families": families, "history": self.history}
-        return {"lookup": source.lookup, "zscore": zscore, **stages}
+        stages: dict[str, Any] = {"classifier": classifier, "families": families}
+        if self.settings.novelty:
+            stages["attack_trash"] = _attack_trash(source, examples.attack, size)
+        return {"lookup": source.lookup, "zscore": zscore, "history": self.history, **stages}
 
     def _by_gradients(
         self,

@@ -10,12 +10,11 @@ from threadpoolctl import threadpool_limits
 
 from qaeguard.errors import InputError
 from qaeguard.model.calibration import MIN_BENIGN, Thresholds, hold_out, unsuspected
-from qaeguard.model.encoding import Rows
 from qaeguard.model.examples import Audit, Examples, giveaway_scores
 from qaeguard.model.grid import Grid
 from qaeguard.model.history import History, Progress, silent
 from qaeguard.model.model import Model
-from qaeguard.model.novelty import Novelty
+from qaeguard.model.novelty import BROAD, SHARP, Novelty
 from qaeguard.model.reasons import Usual
 from qaeguard.model.settings import NOVELTY_BUDGET, Settings
 from qaeguard.model.supervised import Supervised
@@ -111,7 +110,8 @@ def train(
     with ThreadPoolExecutor(1) as aside:
         novelty = None
         if with_novelty:
-            novelty = aside.submit(Novelty.fit, grid, cells[:, fitting], examples.benign[fitting])
+            focus, counts = BROAD if settings.benign_only else SHARP, examples.benign[fitting]
+            novelty = aside.submit(Novelty.fit, grid, cells[:, fitting], counts, focus)
         usual = aside.submit(lambda: tuple(map(Usual.of, examples.frame[fitting[:_USUAL_ROWS]])))
         merit = giveaway_scores(examples, cells, grid.width)
         stages: dict[str, Any] = {"history": History()}
@@ -135,12 +135,13 @@ def train(
     rate = settings.false_alarms or NOVELTY_BUDGET
     model = Model(settings, grid, Thresholds(rate), usual.result(), audit, sensor=sensor, **stages)
     held = benign[calibration > 0]
-    decisions = model.assess(examples.frame[held], families=False).decision if budgeted else None
+    usual_scores = model.assess(examples.frame[held], families=False)
     thresholds = Thresholds.fit(
-        decisions,
-        model.novelty(Rows.of(cells[:, held])) if model.novelty else None,
+        usual_scores.decision,
+        usual_scores.novelty,
         calibration[calibration > 0],
         rate=rate,
+        shared=budgeted,
         held_out=round(examples.benign[benign[~fits]].sum()),
         trim=trim,
     )
