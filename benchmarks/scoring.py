@@ -18,12 +18,12 @@ from sklearn.svm import SVC
 from tables import narrow, wide
 
 import qaeguard
-from qaeguard.model.scorer import classifier_arrays
+from qaeguard.model.lowering import classifier_arrays
 from qaeguard.model.stages import Classifier
 from qaeguard.quantum.circuit import Circuit
-from qaeguard.quantum.engine import dot4, new_tile
+from qaeguard.quantum.engine import new_tile
 from qaeguard.quantum.jit import cores, kernel, spread
-from qaeguard.quantum.simd import LANES, store
+from qaeguard.quantum.simd import LANES, SUMS, dots, store
 
 
 def rate(work: Callable[[], object], rows: int, repeats: int = 5) -> float:
@@ -101,18 +101,19 @@ def pennylane_scorer(classifier: Classifier, xp: object, *, merged: bool) -> Cal
 @kernel
 def _multiply_adds(matrix: np.ndarray, tile: np.ndarray, out: np.ndarray, rounds: int) -> None:
     for turn in range(rounds):
-        a, b, c, d = dot4(matrix, 4 * (turn & 1), tile, 0, len(tile))
-        store(out, turn & 7, 0, (a + b) + (c + d))
+        products = dots(matrix, SUMS * (turn & 1), tile, len(tile))
+        for k in range(SUMS):
+            store(out, k, 0, products[k])
 
 
 def peak() -> float:
     """Return the float32 multiply-adds a second of all cores, on data in the first-level cache."""
-    matrix, rounds = np.ones((8, 256), np.float32), 200_000
+    matrix, rounds = np.ones((2 * SUMS, 128), np.float32), 200_000
 
     def work(start: int, stop: int) -> None:
-        _multiply_adds(matrix, new_tile(256, np.float32), new_tile(8, np.float32), rounds)
+        _multiply_adds(matrix, new_tile(128, np.float32), new_tile(SUMS, np.float32), rounds)
 
-    return rate(lambda: spread(work, cores(), grain=1), cores() * rounds * 4 * 256 * LANES)
+    return rate(lambda: spread(work, cores(), grain=1), cores() * rounds * SUMS * 128 * LANES)
 
 
 def circuits(features: pl.DataFrame, labels: np.ndarray) -> Iterator[tuple]:

@@ -123,6 +123,14 @@ def test_cells_are_searchsorted(fitted, asked):
         np.testing.assert_array_equal(grid.cells(pl.DataFrame({"x": values}))[0], expected)
 
 
+@given(*[st.lists(st.text(max_size=20) | st.none(), min_size=1, max_size=60)] * 2)
+def test_categories_find_their_cells(fitted, asked):
+    grid = Grid.fit(pl.DataFrame({"x": fitted}, {"x": pl.String}))
+    parts = [pl.DataFrame({"x": values}, {"x": pl.String}) for values in (asked, fitted * 25)]
+    expected = [grid.columns[0].codes.get(value, 1) for value in asked + fitted * 25]
+    assert grid.cells(pl.concat(parts, rechunk=False))[0].tolist() == expected
+
+
 def test_sampled_decisions_scatter_by_their_standard_error(traffic):
     model = train(traffic.features, traffic.labels, Settings.of("hardware", steps=300))
     exact = model.assess(traffic.features)

@@ -12,8 +12,8 @@ from qaeguard.model.assessment import ATTACK, VERDICTS, probability
 from qaeguard.model.encoding import Lookup, ZScore
 from qaeguard.model.families import Families
 from qaeguard.model.grid import MISSING, UNSEEN, Column
+from qaeguard.model.lowering import TINY, classifier_arrays
 from qaeguard.model.model import Model
-from qaeguard.model.scorer import classifier_arrays
 from qaeguard.model.stages import Classifier
 from qaeguard.quantum.program import Program
 
@@ -141,7 +141,7 @@ def _decision(classifier: Classifier, x: Tensor, size: int) -> Tensor:
     coefficients = plan.coefficients[program.turns[:, 0]] * program.rates[:, :1]
     angles = coefficients @ monomials + program.rates[:, 1:]
     state = _advance(program, angles, plan.initial, ones)
-    terms = plan.form[:1] @ state if plan.linear else plan.form @ state * state
+    terms = plan.form @ state if plan.linear else plan.form @ state * state
     return terms.sum(0) + classifier.bias
 
 
@@ -155,7 +155,7 @@ def _family(families: Families, x: Tensor, attack: Tensor) -> Tensor:
 
 
 def _squared_norm(x: Tensor) -> Tensor:
-    return (x * x).sum(0) + 1e-35
+    return (x * x).sum(0) + TINY
 
 
 def _expectation(observable: np.ndarray, x: Tensor) -> Tensor:

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from qaeguard.model.assessment import ATTACK, NOVEL
-from qaeguard.model.encoding import Rows
 from qaeguard.model.grid import Grid
 from qaeguard.model.novelty import BROAD, Focus, Novelty
 
@@ -58,11 +57,10 @@ def unsuspected(grid: Grid, cells: np.ndarray, counts: np.ndarray) -> np.ndarray
     without the strangest 2%, because attacks in the fit hide each other.
     """
     fewest = _FEWEST + 0.2 / math.sqrt(counts.sum())  # Two standard errors of a 1% share.
-    rows = Rows.of(cells)
     for focus, gap in _GAPS if fewest < _MOST else ():
-        scores = Novelty.fit(grid, cells, counts, focus)(rows)
+        scores = Novelty.fit(grid, cells, counts, focus)(cells)
         core = scores <= _quantile(scores, counts, 0.98)
-        scores = Novelty.fit(grid, cells[:, core], counts[core], focus)(rows)
+        scores = Novelty.fit(grid, cells[:, core], counts[core], focus)(cells)
         middle, below, above = _quantile(scores, counts, [0.5, 1 - _MOST, 1 - fewest])
         if above - below > gap * (below - middle):
             return scores <= (below + above) / 2

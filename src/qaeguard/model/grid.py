@@ -4,16 +4,17 @@ A number's cell is 1 + the count of edges at or under it; a category's is 2 + it
 vocabulary, or 1 if training never saw it. Cell 0 is a missing or infinite value.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from qaeguard.errors import InputError
-from qaeguard.model.search import Index, index_of, locate, locate_rows
+from qaeguard.model.search import Index, hash_table, index_of, locate, locate_hashes, locate_rows
 from qaeguard.model.tables import conform
 
 MISSING, UNSEEN = 0, 1
@@ -100,6 +101,12 @@ class Column:
         """The cell of each category."""
         return {None: MISSING} | {value: cell for cell, value in enumerate(self.vocabulary, 2)}
 
+    @cached_property
+    def hashed(self) -> np.ndarray:
+        """The same as a hash table."""
+        hashes = pl.Series(list(self.codes), dtype=pl.String).hash().to_numpy()
+        return hash_table(hashes, list(self.codes.values()), UNSEEN)
+
 
 @dataclass(frozen=True, eq=False)
 class Grid:
@@ -141,9 +148,8 @@ class Grid:
         return index_of([column.edges for column in self.columns], self.width)
 
     @cached_property
-    def _categories(self) -> dict[int, tuple[dict[str | None, int], pl.Enum]]:
-        places = enumerate(self.columns)
-        return {place: (c.codes, pl.Enum(c.vocabulary)) for place, c in places if c.edges is None}
+    def _categories(self) -> dict[int, dict[str | None, int]]:
+        return {place: c.codes for place, c in enumerate(self.columns) if c.edges is None}
 
     def cells(self, frame: pl.DataFrame) -> np.ndarray:
         """Return the cells (columns, rows) of a frame that `conform` gave."""
@@ -151,16 +157,22 @@ class Grid:
             return self.few([list(row) for row in frame.rows()])[1]
         cells = np.empty((len(self.columns), frame.height), np.uint16)
         for place, series in enumerate(frame.get_columns()):
-            if place in self._categories:
-                codes = series.cast(self._categories[place][1], strict=False).to_physical()
-                cells[place] = (codes.cast(pl.UInt16) + 2).fill_null(UNSEEN).to_numpy()
-                if series.has_nulls():
-                    cells[place] *= series.is_not_null().to_numpy()
+            category = place in self._categories
+            values = np.ascontiguousarray((series.hash() if category else series).to_numpy())
+            values.flags.writeable = False  # One kind of array, so one compilation.
+            if category:
+                locate_hashes(values, self.columns[place].hashed, UNSEEN, cells[place])
             else:
-                values = np.ascontiguousarray(series.to_numpy())
-                values.flags.writeable = False  # One kind of array, so one compilation.
                 locate(values, self._index, place, cells[place])
         return cells
+
+    @cached_property
+    def _getter(self) -> Callable[[Mapping[str, Any]], tuple[Any, ...]]:
+        return itemgetter(*self.kinds, self.columns[0].name)  # One name alone gives no tuple.
+
+    def values_of(self, flow: Mapping[str, Any]) -> list[Any]:
+        """Return a flow's features in order."""
+        return list(self._getter(flow)[:-1])
 
     def few(self, rows: Sequence[list[Any]]) -> tuple[np.ndarray, np.ndarray]:
         """Return the numbers (rows, columns) and the cells (columns, rows) of lists of values.
@@ -168,7 +180,7 @@ class Grid:
         Categories are replaced by their cells, in the lists too.
         """
         for row in rows:
-            for place, (codes, _) in self._categories.items():
+            for place, codes in self._categories.items():
                 if (cell := codes.get(row[place])) is None and not isinstance(row[place], str):
                     raise TypeError("a category is text")
                 row[place] = UNSEEN if cell is None else cell

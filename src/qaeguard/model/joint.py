@@ -12,7 +12,7 @@ from qaeguard.model.encoding import Rows
 from qaeguard.model.history import History, Progress
 from qaeguard.model.learned import LearnedEncoding
 from qaeguard.model.optimizers import Adam
-from qaeguard.model.scorer import classifier_scorer
+from qaeguard.model.scorer import DECISION, Scorer
 from qaeguard.model.settings import Settings
 from qaeguard.model.stages import Classifier
 from qaeguard.quantum.compression import compression
@@ -153,10 +153,8 @@ class Descent:
 
     def decisions(self, rows: Rows) -> np.ndarray:
         """Return the exact decision values of all rows."""
-        classifier = self.classifier()
-        lookup = self.encoding.lookup() if self.encoding else None
-        size = len(lookup.columns) if lookup else len(rows.given)
-        return classifier_scorer(classifier, lookup, size)(rows)[0]
+        lookup = self.encoding.lookup() if self.encoding else len(rows.given)
+        return Scorer(self.classifier(), lookup)(rows)[DECISION]
 
 
 def _draw(chances: np.ndarray, shape: tuple[int, int], random: np.random.Generator) -> np.ndarray:

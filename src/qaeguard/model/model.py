@@ -24,13 +24,13 @@ from qaeguard.model.grid import Grid
 from qaeguard.model.history import History
 from qaeguard.model.novelty import Novelty
 from qaeguard.model.reasons import Reason, Usual, greedy_resets
-from qaeguard.model.scorer import Scorer, classifier_scorer, observable_scorer
+from qaeguard.model.scorer import DECISION, FAMILY, Scorer
 from qaeguard.model.settings import Settings
 from qaeguard.model.stages import Classifier, check_shape
 from qaeguard.quantum.executor import Executor, Simulator
-from qaeguard.quantum.jit import spread
+from qaeguard.quantum.jit import cores, spread
 
-_BLOCK = 32_768  # Rows that one thread takes at a time.
+_FEWEST, _MOST = 2048, 16_384  # The rows that one thread takes at a time.
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,27 +127,22 @@ class Model:
 
     @cached_property
     def _scorer(self) -> Scorer:
-        return classifier_scorer(self.circuits, self.lookup, self._size, self.attack_trash)
+        novelty = (self.novelty.lookup, self.novelty.observable) if self.novelty else None
+        lookup = (self.lookup or self._size) if self.classifier else 0
+        return Scorer(self.classifier, lookup, novelty, self.attack_trash, self.families)
 
     @cached_property
     def _decider(self) -> Scorer:
-        return classifier_scorer(self.circuits, None, self._size)
+        return Scorer(self.circuits, self._size)
 
     @cached_property
-    def _family_scorer(self) -> Scorer:
+    def _family_names(self) -> pl.Series:
         assert self.families
-        return observable_scorer(self.lookup, self.families.observables, self.families.projector)
+        return pl.Series([*self.families.names, None], dtype=pl.Enum(self.families.names))
 
     def _rows(self, frame: pl.DataFrame) -> Rows:
         cells = self.grid.cells(frame)
         return self.zscore.rows(cells, numbers_of(frame, cells)) if self.zscore else Rows.of(cells)
-
-    def _observe(self, rows: Rows) -> tuple[Any, Any, Any]:
-        novelty = self.novelty(rows) if self.novelty else None
-        if not self.classifier:
-            return None, novelty, None
-        measured = self._scorer(rows)
-        return measured[0], novelty, measured[1] if len(measured) > 1 else None
 
     def amplitudes(self, features: Any) -> np.ndarray:
         """Return the states (rows, 2ⁿ) that the classifier's encoder takes, in float64."""
@@ -167,10 +162,12 @@ class Model:
                 out[start:stop] = self.circuits.decide(amplitudes[start:stop])
                 return
             given = np.ascontiguousarray(amplitudes[start:stop, : self._size].T, np.float32)
-            out[start:stop] = self._decider(Rows(np.empty((0, stop - start), np.uint16), given))[0]
+            out[start:stop] = self._decider(Rows(np.empty((0, stop - start), np.uint16), given))[
+                DECISION
+            ]
 
         check_shape("one row of amplitudes", amplitudes[:1].sum(axis=0), self._register)
-        spread(work, len(out), grain=_BLOCK // 8)
+        spread(work, len(out), grain=2 * _FEWEST)
         return out
 
     def latent(self, features: Any) -> np.ndarray:
@@ -186,56 +183,52 @@ class Model:
         A device runs the classifier alone. Families are always named by the simulator.
         """
         frame = self.grid.conform(features)
-        named = self.families if families else None
-        decision, novelty, attack_trash = np.empty((3, frame.height), np.float32)
-        family = np.full(frame.height if named else 0, 0, np.uint8)
-        # The fused scorer's decisions are then replaced, so any flow may turn out an attack.
-        replaced = executor is not None or self._loads_noisily
+        size, named = frame.height, families and self.families is not None
+        given = error = None  # Decision values that replace the fused scorer's.
+        if executor is not None:
+            given, error = executor.run(partial(self.circuits.measure, self.amplitudes(frame)))
+        elif self._loads_noisily:
+            given = self.decide(self.amplitudes(frame))
+        floor = (self.thresholds.attack if given is None else -math.inf) if named else math.inf
+        measured = np.empty((4, size), np.float32)
+        decision, novelty, attack_trash = self._scorer.parts(measured)
+        if not (executor is None or isinstance(executor, Simulator)):
+            novelty = None
+        parts = decision if given is None else given, novelty, attack_trash
+        logit, verdict = np.empty(size), np.empty(size, np.uint8)
 
         def work(start: int, stop: int) -> None:
-            rows = self._rows(frame.slice(start, stop - start))
-            block = self._observe(rows)
-            for out, values in zip((decision, novelty, attack_trash), block, strict=True):
-                out[start:stop] = 1 if values is None else values
-            if named:
-                suspects = np.flatnonzero((block[0] > self.thresholds.attack) | replaced)
-                family[start + suspects] = self._family_scorer(rows.take(suspects)).argmax(axis=0)
+            rows = self._rows(frame if stop - start == size else frame.slice(start, stop - start))
+            measured[:, start:stop] = self._scorer.measure(rows, floor)[:, : stop - start]
+            block = (part if part is None else part[start:stop] for part in parts)
+            logit[start:stop], verdict[start:stop] = self.thresholds.judge(*block)
 
-        spread(work, frame.height, grain=_BLOCK)
-        error = None
-        if executor is not None:
-            decision, error = executor.run(partial(self.circuits.measure, self.amplitudes(frame)))
-        elif self._loads_noisily:
-            decision = self.decide(self.amplitudes(frame))
-        simulated = executor is None or isinstance(executor, Simulator)
-        parts = (
-            decision if self.classifier else None,
-            novelty if self.novelty and simulated else None,
-        )
-        (logit, verdict), names = self.thresholds.judge(*parts, attack_trash), None
+        pieces = cores() * -(-size // (cores() * _MOST))
+        spread(work, size, grain=max(_FEWEST, -(-size // max(pieces, 1))))
+        names = None
         if named:
-            names = pl.Series([*named.names, None], dtype=pl.Enum(named.names))
-            names = names.gather(np.where(verdict == ATTACK, family, len(named.names)))
+            places = measured[FAMILY].astype(np.uint32)
+            places[verdict != ATTACK] = len(self._family_names) - 1
+            names = self._family_names.gather(places)
         if error is None:
-            return Assessment(logit, verdict, *parts, names)
-        low, high = (
-            self.thresholds.judge(decision + e, parts[1], attack_trash)[0] for e in (-error, error)
-        )
+            return Assessment(logit, verdict, *parts[:2], names)
+        low, high = (self.thresholds.judge(given + e, *parts[1:])[0] for e in (-error, error))
         span = abs(probability(high) - probability(low))
-        return Assessment(logit, verdict, *parts, names, error, span / 2)
+        return Assessment(logit, verdict, *parts[:2], names, error, span / 2)
 
     def score_one(self, flow: Mapping[str, Any]) -> tuple[float, str]:
         """Return the score and the verdict of one flow, given as feature names and values."""
         if self._loads_noisily:
             return self._score_as_frame(flow)
         try:
-            numbers, cells = self.grid.few([list(map(flow.__getitem__, self.grid.kinds))])
+            numbers, cells = self.grid.few([self.grid.values_of(flow)])
         except KeyError as error:
             raise InputError(f"the model needs the feature {error}, which the flow lacks") from None
         except (TypeError, ValueError):
             return self._score_as_frame(flow)
-        parts = self._observe(self.zscore.rows(cells, numbers.T) if self.zscore else Rows.of(cells))
-        logit, verdict = self.thresholds.judge(*[p if p is None else p.item() for p in parts])
+        rows = self.zscore.rows(cells, numbers.T) if self.zscore else Rows.of(cells)
+        parts = self._scorer.parts(self._scorer.measure(rows)[:, 0].tolist())
+        logit, verdict = self.thresholds.judge(*parts)
         return 1 / (1 + math.exp(-max(logit, LOWEST_LOGIT))), VERDICTS[verdict]
 
     def _score_as_frame(self, flow: Mapping[str, Any]) -> tuple[float, str]:
@@ -246,7 +239,7 @@ class Model:
         frame = self.grid.conform(features)
         typical = pl.DataFrame([[usual.value for usual in self.usual]], frame.schema, orient="row")
         columns, falls = greedy_resets(
-            lambda rows: self.thresholds.judge(*self._observe(rows))[0],
+            lambda rows: self.thresholds.judge(*self._scorer(rows))[0],
             self._rows(frame),
             self._rows(typical),
             count,

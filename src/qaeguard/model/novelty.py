@@ -13,7 +13,7 @@ import numpy as np
 
 from qaeguard.model.encoding import Lookup, Rows, n_qubits_for
 from qaeguard.model.grid import MISSING, Column, Grid
-from qaeguard.model.scorer import Scorer, observable_scorer
+from qaeguard.model.scorer import NOVELTY, Scorer
 from qaeguard.model.stages import check_shape
 from qaeguard.quantum.jit import blocks
 
@@ -140,8 +140,8 @@ class Novelty:
 
     @cached_property
     def _scorer(self) -> Scorer:
-        return observable_scorer(self.lookup, self.observable[None])
+        return Scorer(novelty=(self.lookup, self.observable))
 
-    def __call__(self, rows: Rows) -> np.ndarray:
-        """Return the trash probabilities (rows,)."""
-        return self._scorer(Rows.of(rows.cells) if len(rows.given) else rows)[0]
+    def __call__(self, cells: np.ndarray) -> np.ndarray:
+        """Return the trash probabilities (rows,) of cells (columns, rows)."""
+        return self._scorer(Rows.of(cells))[NOVELTY]

@@ -3,100 +3,126 @@
 A tile's amplitudes, latent probabilities and kernel state never leave the first-level cache.
 """
 
+import math
 import threading
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from qaeguard.model.encoding import Lookup, Rows
+from qaeguard.model.families import Families
+from qaeguard.model.lowering import (
+    TINY,
+    Circuits,
+    Tables,
+    classifier_arrays,
+    grouped,
+    panels,
+    triangles,
+)
 from qaeguard.model.stages import Classifier
-from qaeguard.quantum.compression import compression
-from qaeguard.quantum.engine import advance, dot4, new_tile
-from qaeguard.quantum.jit import kernel, routine
+from qaeguard.quantum.engine import advance, new_tile
+from qaeguard.quantum.jit import kernel, routine, typed
 from qaeguard.quantum.program import Program
-from qaeguard.quantum.simd import LANES, full, load, store
+from qaeguard.quantum.simd import GROUP, LANES, SUMS, dots, full, load, look_up, store
+
+DECISION, NOVELTY, ATTACK_TRASH, FAMILY = range(4)  # The rows of a result.
 
 
-class _Circuits(NamedTuple):
-    """A classifier as float32 arrays, with rows in multiples of four.
+class _Observables(NamedTuple):
+    """Lower triangles and the families' projector, as panels; empty if a model lacks them."""
 
-    Attributes:
-        projector: latent probability k is Σ shares[r] (projector[r] · x)² over owners[r] = k.
-        standard: (2, latent) the inputs are probabilities × standard[0] + standard[1].
-        factors: (monomials, degree) the inputs that each monomial multiplies.
-        coefficients: (angles, monomials).
-        initial: the first slots of the kernel's program.
-        form: the observable as a lower triangle (slots, slots) or, if `linear`, as the first of
-            the rows (4, slots).
-    """
-
+    novelty: np.ndarray
+    attack_trash: np.ndarray
     projector: np.ndarray
-    owners: np.ndarray
-    shares: np.ndarray
-    standard: np.ndarray
-    factors: np.ndarray
-    coefficients: np.ndarray
-    initial: np.ndarray
-    form: np.ndarray
-    linear: bool
-    bias: float
+    families: np.ndarray
 
 
 @routine
-def _fill(rows: Rows, start: int, columns: np.ndarray, tables: np.ndarray, x: np.ndarray) -> None:
-    """Write a tile's amplitudes: the given ones, or else those of the tables."""
-    first, lanes = np.uint64(start), np.uint64(min(LANES, rows.cells.shape[1] - start))
-    for k in range(len(rows.given)):
-        for lane in range(lanes):
-            x[k, lane] = rows.given[k, first + lane]
-    for k in range(0 if len(rows.given) else len(columns)):
-        column = columns[k]
-        for lane in range(lanes):
-            x[k, lane] = tables[k, rows.cells[column, first + lane]]
-
-
-@routine
-def _squared_norm(x: np.ndarray, size: int) -> object:
-    total = full(x, 1e-35)
-    for k in range(size):
-        total += load(x, k, 0) * load(x, k, 0)
-    return total
-
-
-@routine
-def _form(triangle: np.ndarray, x: np.ndarray) -> object:
-    """Return xᵀ T x for a lower triangle T."""
-    total = full(x, 0)
-    for row in range(0, len(triangle), 4):
-        a, b, c, d = dot4(triangle, row, x, 0, row + 4)
-        total += (a * load(x, row, 0) + b * load(x, row + 1, 0)) + (
-            c * load(x, row + 2, 0) + d * load(x, row + 3, 0)
-        )
-    return total
-
-
-@routine
-def _multiply(matrix: np.ndarray, x: np.ndarray, out: np.ndarray) -> None:
-    for row in range(0, len(matrix), 4):
-        products = dot4(matrix, row, x, 0, matrix.shape[1])
-        for k in range(4):
-            store(out, row + k, 0, products[k])
-
-
-@routine
-def _angles(
-    plan: _Circuits, x: np.ndarray, z: np.ndarray, monomials: np.ndarray, angles: np.ndarray
+def _fill(
+    cells: np.ndarray,
+    given: np.ndarray,
+    start: int,
+    tables: Tables,
+    last: np.ndarray,
+    x: np.ndarray,
 ) -> None:
-    """From amplitudes to the kernel's angles."""
-    n_latent, size = plan.standard.shape[1], plan.projector.shape[1]
+    """Write a tile's amplitudes, given and looked up. `last` takes the cells of a short tile."""
+    first, lanes = np.uint64(start), np.uint64(min(LANES, cells.shape[1] - start))
+    for k in range(len(given)):
+        for lane in range(lanes):
+            x[k, lane] = given[k, first + lane]
+    for group in range(len(tables.routes)):
+        column = tables.routes[group, 0]
+        if lanes == LANES:
+            values = look_up(tables.values, group, cells, column, start)
+        else:
+            for lane in range(lanes):
+                last[0, lane] = cells[column, first + lane]
+            values = look_up(tables.values, group, last, 0, 0)
+        for k in range(GROUP):
+            store(x, tables.routes[group, 1 + k], 0, values[k])
+
+
+@routine
+def _inner(a: np.ndarray, b: np.ndarray, size: int) -> Any:
+    """Return a[:size] · b[:size], where `size` is a multiple of four."""
+    p = q = r = s = full(a, 0)
+    for k in range(0, size, 4):
+        p += load(a, k, 0) * load(b, k, 0)
+        q += load(a, k + 1, 0) * load(b, k + 1, 0)
+        r += load(a, k + 2, 0) * load(b, k + 2, 0)
+        s += load(a, k + 3, 0) * load(b, k + 3, 0)
+    return (p + q) + (r + s)
+
+
+@routine
+def _multiply(
+    panels: np.ndarray, height: int, lower: bool, x: np.ndarray, out: np.ndarray, lone: bool
+) -> None:
+    """Write `height` rows of M x, for a matrix in `panels` that may be a `lower` triangle.
+
+    A `lone` flow spends the lanes on the matrix's rows instead. Its sums keep their order, so its
+    score keeps every bit.
+    """
+    width = panels.shape[1]
+    for first in range(0, height, LANES):
+        panel, count = panels[first // LANES], min(LANES, height - first)
+        if lone:
+            total = full(x, 0)
+            for k in range(np.uint64(first + count if lower else width)):
+                total += load(panel, k, 0) * x[k, 0]
+            store(out, len(out) - 1, 0, total)
+            for row in range(count):
+                out[first + row, 0] = out[-1, row]
+        else:
+            for row in range(0, count, SUMS):
+                stop = min(first + row + SUMS, width) if lower else width
+                products = dots(panel.T, row, x, stop)
+                for k in range(SUMS):
+                    store(out, first + row + k, 0, products[k])
+
+
+@routine
+def _form(triangle: np.ndarray, x: np.ndarray, scratch: np.ndarray, lone: bool) -> Any:
+    """Return xᵀ T x for the panels of a lower triangle T."""
+    _multiply(triangle, triangle.shape[1], True, x, scratch, lone)
+    return _inner(x, scratch, triangle.shape[1])
+
+
+@routine
+def _decide(
+    plan: Circuits, program: Program, x: np.ndarray, scale: Any, tiles: np.ndarray, lone: bool
+) -> Any:
+    """From amplitudes, and one over their squared norm, to the decision value."""
+    scratch, z, state = tiles[0], tiles[1], tiles[2]
+    n_latent = plan.standard.shape[1]
     for k in range(n_latent):
         store(z, k, 0, full(z, 0))
-    for row in range(0, len(plan.projector), 4):
-        products = dot4(plan.projector, row, x, 0, size)
-        for k in range(4):
-            owner, square = plan.owners[row + k], products[k] * products[k]
-            store(z, owner, 0, load(z, owner, 0) + square * plan.shares[row + k])
-    scale = 1 / _squared_norm(x, size)
+    _multiply(plan.projector, len(plan.owners), False, x, scratch, lone)
+    for row in range(len(plan.owners)):
+        owner, square = plan.owners[row], load(scratch, row, 0) * load(scratch, row, 0)
+        store(z, owner, 0, load(z, owner, 0) + square * plan.shares[row])
     for k in range(n_latent):
         store(z, k, 0, load(z, k, 0) * scale * plan.standard[0, k] + plan.standard[1, k])
     store(z, n_latent, 0, full(z, 1))
@@ -104,159 +130,149 @@ def _angles(
         product = load(z, plan.factors[monomial, 0], 0)
         for k in range(1, plan.factors.shape[1]):
             product *= load(z, plan.factors[monomial, k], 0)
-        store(monomials, monomial, 0, product)
-    _multiply(plan.coefficients, monomials, angles)
+        store(state, monomial, 0, product)
+    _multiply(plan.coefficients, plan.angles, False, state, scratch, lone)
+    for slot in range(len(plan.initial)):
+        store(state, slot, 0, full(z, plan.initial[slot]))
+    advance(program, scratch, 0, state)
+    if plan.linear:
+        _multiply(plan.form, 1, False, state, scratch, lone)
+        return load(scratch, 0, 0) + plan.bias
+    return _form(plan.form, state, scratch, lone) + plan.bias
 
 
 @routine
-def _measure_attacks(
-    triangle: np.ndarray, x: np.ndarray, size: int, out: np.ndarray, start: int
+def _any_over(out: np.ndarray, start: int, floor: float) -> bool:
+    count = 0
+    for lane in range(np.uint64(start), np.uint64(start + LANES)):
+        count += out[DECISION, lane] > np.float32(floor)
+    return count > 0
+
+
+@routine
+def _name(
+    observables: _Observables, x: np.ndarray, tiles: np.ndarray, out: np.ndarray, lone: bool
 ) -> None:
-    """Measure the flows with a positive decision value, which most tiles lack; others get 1."""
-    first, attacks = np.uint64(start), 0
-    for lane in range(np.uint64(LANES)):
-        attacks += out[0, first + lane] > 0
-    if attacks:
-        store(out, 1, start, _form(triangle, x) / _squared_norm(x, size))
-    for lane in range(np.uint64(LANES)):
-        out[1, first + lane] = out[1, first + lane] if out[0, first + lane] > 0 else 1
+    """Write the place of the family with the largest expectation to `out` (LANES,)."""
+    scratch, projected, best = tiles[0], tiles[1], tiles[2]
+    _multiply(observables.projector, observables.families.shape[2], False, x, projected, lone)
+    store(best, 0, 0, full(x, -np.inf))
+    for family in range(len(observables.families)):
+        store(best, 1, 0, _form(observables.families[family], projected, scratch, lone))
+        for lane in range(LANES):
+            out[lane] = np.float32(family) if best[1, lane] > best[0, lane] else out[lane]
+            best[0, lane] = max(best[0, lane], best[1, lane])
 
 
 @kernel
-def _classify(
-    rows: Rows,
-    columns: np.ndarray,
-    tables: np.ndarray,
-    plan: _Circuits,
+def _score(
+    cells: np.ndarray,
+    given: np.ndarray,
+    floor: float,
+    out: np.ndarray,
+    tables: Tables,
+    plan: Circuits | None,
     program: Program,
-    attack_trash: np.ndarray,
+    observables: _Observables,
+    last: np.ndarray,
     tiles: np.ndarray,
-    out: np.ndarray,
 ) -> None:
-    x, z, angles, state = tiles[0], tiles[1], tiles[2], tiles[3]
+    scratch, x = tiles[0], tiles[3]
+    strange = x[len(x) - observables.novelty.shape[1] :]
     for start in range(0, out.shape[1], LANES):
-        _fill(rows, start, columns, tables, x)
-        _angles(plan, x, z, state, angles)
-        for slot in range(len(plan.initial)):
-            store(state, slot, 0, full(z, plan.initial[slot]))
-        advance(program, angles, 0, state)
-        if plan.linear:
-            store(out, 0, start, dot4(plan.form, 0, state, 0, len(plan.initial))[0] + plan.bias)
-        else:
-            store(out, 0, start, _form(plan.form, state) + plan.bias)
-        if len(attack_trash):
-            _measure_attacks(attack_trash, x, plan.projector.shape[1], out, start)
-
-
-@kernel
-def _observe(
-    rows: Rows,
-    columns: np.ndarray,
-    tables: np.ndarray,
-    projector: np.ndarray,
-    triangles: np.ndarray,
-    tiles: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    x, projected = tiles[0], tiles[1 if len(projector) else 0]
-    for start in range(0, out.shape[1], LANES):
-        _fill(rows, start, columns, tables, x)
-        _multiply(projector, x, projected)
-        scale = 1 / _squared_norm(x, projector.shape[1])
-        for k in range(len(out)):
-            store(out, k, start, _form(triangles[k], projected) * scale)
-
-
-def _padded(array: np.ndarray, *axes: int, dtype: type = np.float32) -> np.ndarray:
-    """Fill some axes up to a multiple of four with zeros."""
-    widths = [(0, -size % 4 * (axis in axes)) for axis, size in enumerate(array.shape)]
-    return np.ascontiguousarray(np.pad(array, widths), dtype)
-
-
-def _triangles(matrices: np.ndarray) -> np.ndarray:
-    return np.tril(matrices) + np.tril(matrices, -1)
+        lone = start + 1 == cells.shape[1]
+        _fill(cells, given, start, tables, last, x)
+        if len(strange):
+            novelty = _form(observables.novelty, strange, scratch, lone)
+            store(out, NOVELTY, start, novelty / (_inner(strange, strange, len(strange)) + TINY))
+        if plan is not None:
+            scale = 1 / (_inner(x, x, plan.projector.shape[1]) + TINY)
+            store(out, DECISION, start, _decide(plan, program, x, scale, tiles, lone))
+            # Most tiles of real traffic hold no attack, and skip the rest.
+            if len(observables.attack_trash) and _any_over(out, start, 0):
+                trash = _form(observables.attack_trash, x, scratch, lone)
+                store(out, ATTACK_TRASH, start, trash * scale)
+            for lane in range(np.uint64(start), np.uint64(start + LANES)):
+                out[ATTACK_TRASH, lane] = out[ATTACK_TRASH, lane] if out[DECISION, lane] > 0 else 1
+            store(out, FAMILY, start, full(x, 0))
+            if len(observables.families) and _any_over(out, start, floor):
+                _name(observables, x, tiles, out[FAMILY, start : start + LANES], lone)
 
 
 class _Tiles(threading.local):
     """Each thread's own tiles."""
 
-    def __init__(self, count: int, height: int) -> None:
-        self.array = new_tile(count * height, np.float32).reshape(count, height, LANES)
+    def __init__(self, height: int) -> None:
+        tiles = new_tile(4 * height, np.float32).reshape(4, height, LANES)
+        self.arrays = np.zeros((1, LANES), np.uint16), tiles
 
 
 class Scorer:
-    """A kernel with its arrays; calling it gives expectations (observables, rows)."""
+    """Measures all of a model's observables in one pass.
+
+    Args:
+        classifier: gives the decision values.
+        lookup: its encoding, or else the number of amplitudes that rows give.
+        novelty: an encoding, and the observable on its normalised amplitudes.
+        attack_trash: an observable on the classifier's amplitudes. It is measured where the
+            decision value is positive, and is 1 elsewhere.
+        families: named on the classifier's amplitudes.
+    """
 
     def __init__(
         self,
-        function: Any,
-        lookup: Lookup | None,
-        arrays: tuple[Any, ...],
-        tiles: _Tiles,
-        count: int,
+        classifier: Classifier | None = None,
+        lookup: Lookup | int = 0,
+        novelty: tuple[Lookup, np.ndarray] | None = None,
+        attack_trash: np.ndarray | None = None,
+        families: Families | None = None,
     ) -> None:
-        lookup = lookup or Lookup(np.empty(0), np.empty((0, 0)))
-        columns = np.ascontiguousarray(lookup.columns, np.uint32)
-        self._arrays = (columns, np.ascontiguousarray(lookup.tables, np.float32), *arrays)
-        self._function, self._tiles, self._count = function, tiles, count
+        size, nothing = lookup if isinstance(lookup, int) else len(lookup.columns), np.empty((0, 0))
+        observables = _Observables(
+            panels(triangles(novelty[1] if novelty else nothing)),
+            panels(triangles(nothing if attack_trash is None else attack_trash)),
+            panels(families.projector if families else nothing),
+            panels(triangles(families.observables if families else np.empty((0, 0, 0)))),
+        )
+        plan = program = None
+        heights = [size, observables.families.shape[2], observables.novelty.shape[1]]
+        if classifier:
+            plan, program = classifier_arrays(classifier, size)
+            heights += map(
+                len, (plan.owners, plan.standard.T, plan.factors, plan.coefficients, plan.initial)
+            )
+            plan = plan._replace(
+                projector=panels(plan.projector),
+                coefficients=panels(plan.coefficients),
+                form=panels(plan.form),
+            )
+        # A tile of amplitudes holds the classifier's, zeros, a spare row, and last novelty's.
+        spare = max(heights) + 4 + SUMS
+        lookups = {} if isinstance(lookup, int) else {0: lookup}
+        tables = grouped(lookups | ({spare + 1: novelty[0]} if novelty else {}), spare)
+        self._arrays = tables, plan, program, observables
+        self._tiles = _Tiles(spare + 1 + observables.novelty.shape[1])
+        # Checking so many types would take a fifth of a lone flow's time.
+        empty = np.empty((0, 0), np.float32)
+        arguments = empty.astype(np.uint16), empty, 0.0, empty, *self._arrays, *self._tiles.arrays
+        self._score = typed(_score, *arguments)
+        self._has = bool(classifier), bool(novelty), attack_trash is not None
 
-    def __call__(self, rows: Rows) -> np.ndarray:
-        size = rows.cells.shape[1]
-        out = np.empty((self._count, -(-size // LANES) * LANES), np.float32)
-        self._function(rows, *self._arrays, self._tiles.array, out)
-        return out[:, :size]
+    def measure(self, rows: Rows, named_over: float = math.inf) -> np.ndarray:
+        """Return the rows DECISION to FAMILY, filled up to whole tiles.
 
+        Families are named for the decision values over `named_over`.
+        """
+        out = np.empty((4, -(-rows.cells.shape[1] // LANES) * LANES), np.float32)
+        cells = np.ascontiguousarray(rows.cells, np.uint16)
+        given = np.ascontiguousarray(rows.given, np.float32)
+        self._score(cells, given, named_over, out, *self._arrays, *self._tiles.arrays)
+        return out
 
-def classifier_arrays(classifier: Classifier, size: int) -> tuple[_Circuits, Program]:
-    """Lower a classifier for rows of `size` amplitudes; the others are zero."""
-    autoencoder, feature_map = classifier.autoencoder, classifier.feature_map
-    encoder = compression(autoencoder.ansatz.circuit, autoencoder.n_latent, classifier.noise)
-    projector, readout = encoder.squares(autoencoder.angles)
-    used = readout[:-1].any(axis=0)
-    readout = readout[:-1, used]
-    space = feature_map.space(classifier.noise)
-    program, outputs = space.evolution.program, space.evolution.outputs
-    order = np.argsort(program.slots)
-    factors = program.factors[order]
-    if classifier.noise:
-        form = (space.from_matrix(classifier.observable)[order] * factors)[None]
-    else:
-        re, im = classifier.observable.real, classifier.observable.imag
-        live = np.block([[re, -im], [im, re]])[np.ix_(outputs[order], outputs[order])]
-        form = _triangles(live * np.outer(factors, factors))
-    form = _padded(form, 0, 1)
-    initial = np.zeros(form.shape[1], np.float32)
-    initial[: space.initial.size] = space.initial[0]
-    circuits = _Circuits(
-        _padded(projector[used, :size], 0),
-        _padded(np.abs(readout).argmax(axis=0), 0, dtype=np.uint32),
-        _padded(readout.sum(axis=0), 0),
-        _padded(np.array([np.ones(len(readout)), -feature_map.center]) / feature_map.spread),
-        feature_map.ansatz.monomials.factors,
-        _padded(feature_map.ansatz.coefficients(feature_map.weights), 0),
-        initial,
-        form,
-        bool(classifier.noise),
-        float(classifier.bias),
-    )
-    return circuits, program.astype(np.float32)
+    def parts(self, measured: Any) -> list[Any]:
+        """Return the decision, the novelty and the attack trash; None for those not measured."""
+        return [part if has else None for part, has in zip(measured, self._has, strict=False)]
 
-
-def classifier_scorer(
-    classifier: Classifier, lookup: Lookup | None, size: int, attack_trash: np.ndarray | None = None
-) -> Scorer:
-    """Give the decision values of rows of `size` amplitudes and, if asked, their attack trash."""
-    plan, program = classifier_arrays(classifier, size)
-    triangle = _padded(_triangles(np.empty((0, 0)) if attack_trash is None else attack_trash), 0, 1)
-    parts = (plan.standard.T, plan.factors, plan.coefficients, plan.initial, triangle)
-    tiles = _Tiles(4, 1 + max(size, *map(len, parts)))
-    return Scorer(_classify, lookup, (plan, program, triangle), tiles, 1 + bool(len(triangle)))
-
-
-def observable_scorer(
-    lookup: Lookup | None, observables: np.ndarray, projector: np.ndarray | None = None
-) -> Scorer:
-    """Measure real observables (k, size, size) on normalised amplitudes, or on their projection."""
-    projector = np.empty((0, observables.shape[1])) if projector is None else projector
-    arrays = _padded(projector, 0), _padded(_triangles(observables), 1, 2)
-    return Scorer(_observe, lookup, arrays, _Tiles(2, 4 + max(projector.shape)), len(observables))
+    def __call__(self, rows: Rows) -> list[Any]:
+        """Return the `parts` (rows,) of some rows."""
+        return self.parts(self.measure(rows)[:, : rows.cells.shape[1]])

@@ -1,6 +1,7 @@
-"""Finds the cell of a number: `searchsorted`, in a few instructions.
+"""Finds the cell of a number or a category, in a few instructions.
 
-A value's leading bits name a bucket, and one vector comparison counts that bucket's few edges.
+A number's leading bits name a bucket, and one vector comparison counts that bucket's few edges.
+A category is known by its 64-bit hash, which polars gives several times faster than a code.
 """
 
 from collections.abc import Sequence
@@ -95,3 +96,27 @@ def locate_rows(values: np.ndarray, index: Index, out: np.ndarray) -> None:
                 out[column, row] = _cell(value, bucket, index, column) * (abs(value) < np.inf)
             else:
                 out[column, row] = value
+
+
+def hash_table(hashes: np.ndarray, cells: Sequence[int], unseen: int) -> np.ndarray:
+    """Return (slots, 2) hashes beside their cells; a free slot has the cell `unseen`."""
+    table = np.full((8 << len(hashes).bit_length(), 2), unseen, np.uint64)
+    taken: set[int] = set()
+    for key, cell in zip(hashes.tolist(), cells, strict=True):
+        slot = key % len(table)
+        while slot in taken:
+            slot = (slot + 1) % len(table)
+        taken.add(slot)
+        table[slot] = key, cell
+    return table
+
+
+@kernel
+def locate_hashes(hashes: np.ndarray, table: np.ndarray, unseen: int, out: np.ndarray) -> None:
+    """Write the cell of each hash in a `hash_table`."""
+    mask = np.uint64(len(table) - 1)
+    for row in range(len(hashes)):
+        slot = hashes[row] & mask
+        while (table[slot, 0] != hashes[row]) & (table[slot, 1] != unseen):
+            slot = (slot + np.uint64(1)) & mask
+        out[row] = table[slot, 1]

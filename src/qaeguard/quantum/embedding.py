@@ -9,11 +9,11 @@ from functools import lru_cache
 import numpy as np
 
 from qaeguard.quantum.circuit import IDEAL, Circuit, Noise
-from qaeguard.quantum.engine import dot4, evolution, new_tile
+from qaeguard.quantum.engine import evolution, new_tile
 from qaeguard.quantum.jit import kernel, spread
 from qaeguard.quantum.pauli import from_pauli, to_pauli
 from qaeguard.quantum.program import check_size
-from qaeguard.quantum.simd import LANES, store
+from qaeguard.quantum.simd import LANES, SUMS, dots, store
 
 
 @kernel
@@ -37,9 +37,9 @@ def _fidelities(
                     b[column + lane, k + 1],
                     -b[column + lane, k + 1],
                 )
-        for row in range(column if symmetric else 0, len(out), 4):
-            real, imaginary = dot4(a, row, plain, 0, size), dot4(a, row, turned, 0, size)
-            for k in range(4):
+        for row in range(column if symmetric else 0, len(out), SUMS // 2):
+            real, imaginary = dots(a, row, plain, size), dots(a, row, turned, size)
+            for k in range(SUMS // 2):
                 store(out, row + k, column, real[k] * real[k] + imaginary[k] * imaginary[k])
         if symmetric:
             for block in range(column + LANES, len(out), LANES):

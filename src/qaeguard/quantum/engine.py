@@ -84,19 +84,6 @@ def _backward(
                 store(d_angles, angle, column, total)
 
 
-@routine
-def dot4(matrix: np.ndarray, row: int, tile: np.ndarray, start: int, stop: int) -> Any:
-    """Return four rows of matrix[:, start:stop] @ tile[start:stop], summed in registers."""
-    a = b = c = d = full(tile, 0)
-    for k in range(np.uint64(start), np.uint64(stop)):
-        value = load(tile, k, 0)
-        a += value * matrix[np.uint64(row), k]
-        b += value * matrix[np.uint64(row + 1), k]
-        c += value * matrix[np.uint64(row + 2), k]
-        d += value * matrix[np.uint64(row + 3), k]
-    return a, b, c, d
-
-
 def new_tile(rows: int, dtype: np.typing.DTypeLike) -> np.ndarray:
     """Return a tile of zeros that starts on a cache line, which vector stores need to be fast."""
     raw = np.zeros((rows + 1) * LANES, dtype)

@@ -64,6 +64,11 @@ def routine(function: Callable[..., Any]) -> Any:
     return numba.njit(**_OPTIONS, no_cpython_wrapper=True, forceinline=True)(function)
 
 
+def typed(compiled: Any, *arguments: object) -> Callable[..., Any]:
+    """Return a kernel for arguments of exactly these types, which it then no longer checks."""
+    return compiled.compile(tuple(map(numba.typeof, arguments)))
+
+
 def cores() -> int:
     """Return the number of threads to use: NUMBA_NUM_THREADS, or the cores at hand."""
     return numba.config.NUMBA_NUM_THREADS

@@ -9,14 +9,20 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, config
 from numba.extending import intrinsic, models, overload, register_model
 
 LANES = 32
 WINDOW = 8
+GROUP = 4
+_FEATURES = config.CPU_FEATURES or binding.get_host_cpu_features().flatten()
+# The float32 sums that `dots` keeps at a time, which fill half of the vector registers.
+SUMS = 8 if "+avx512f" in _FEATURES else 2
 _FUSED = ("contract",)
+_INDEX = ir.IntType(64)
+_PLACE = (types.intp, types.intp)
 
 
 class Lanes(types.Type):
@@ -96,14 +102,19 @@ _overload([operator.mul, operator.imul], "fmul")
 _overload([operator.truediv], "fdiv")
 
 
-def _address(
-    context: Any, builder: ir.IRBuilder, signature: Any, values: Sequence[Any], size: int = LANES
-) -> Any:
+def _pointer(context: Any, builder: ir.IRBuilder, kinds: Any, values: Sequence[Any]) -> Any:
     """Point at array[row, column], for the arguments (array, row, column, ...)."""
-    array = context.make_array(signature.args[0])(context, builder, values[0])
-    place = [context.cast(builder, values[k], signature.args[k], types.intp) for k in (1, 2)]
-    pointer = cgutils.get_item_pointer(context, builder, signature.args[0], array, place)
-    return builder.bitcast(pointer, _vector(signature.args[0].dtype, size).as_pointer())
+    array = context.make_array(kinds[0])(context, builder, values[0])
+    place = [context.cast(builder, values[k], kinds[k], types.intp) for k in (1, 2)]
+    return cgutils.get_item_pointer(context, builder, kinds[0], array, place)
+
+
+def _address(
+    context: Any, builder: ir.IRBuilder, kinds: Any, values: Sequence[Any], size: int = LANES
+) -> Any:
+    """Point at the vector that starts there."""
+    pointer = _pointer(context, builder, kinds, values)
+    return builder.bitcast(pointer, _vector(kinds[0].dtype, size).as_pointer())
 
 
 @intrinsic
@@ -111,7 +122,7 @@ def load(_: Any, array: types.Array, row: types.Integer, column: types.Integer) 
     """Return array[row, column : column + LANES] of a C-ordered matrix."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
-        return builder.load(_address(context, builder, signature, values), align=4)
+        return builder.load(_address(context, builder, signature.args, values), align=4)
 
     return Lanes(array.dtype)(array, row, column), generate
 
@@ -121,7 +132,7 @@ def store(_: Any, array: types.Array, row: types.Integer, column: types.Integer,
     """Set array[row, column : column + LANES] of a C-ordered matrix."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
-        builder.store(values[3], _address(context, builder, signature, values), align=4)
+        builder.store(values[3], _address(context, builder, signature.args, values), align=4)
 
     return types.none(array, row, column, Lanes(array.dtype)), generate
 
@@ -137,13 +148,105 @@ def full(_: Any, like: types.Array, value: types.Number) -> Any:
 
 
 @intrinsic
+def dots(
+    _: Any, matrix: types.Array, row: types.Integer, tile: types.Array, stop: types.Integer
+) -> Any:
+    """Return SUMS rows of matrix[row:, :stop] @ tile[:stop], or half as many in float64."""
+    count, vector = SUMS * 32 // tile.dtype.bitwidth, _vector(tile.dtype)
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        first, last = (
+            context.cast(builder, values[k], signature.args[k], types.intp) for k in (1, 3)
+        )
+        sums = [cgutils.alloca_once_value(builder, _constant(vector, 0)) for _ in range(count)]
+        with cgutils.for_range(builder, last) as loop:
+            x = builder.load(
+                _address(context, builder, (tile, *_PLACE), (values[2], loop.index, _INDEX(0))),
+                align=4,
+            )
+            for k, total in enumerate(sums):
+                place = values[0], builder.add(first, _INDEX(k)), loop.index
+                factor = builder.load(_pointer(context, builder, (matrix, *_PLACE), place))
+                terms = x, _broadcast(builder, factor), builder.load(total)
+                builder.store(_llvm(builder, "fmuladd", *terms), total)
+        return context.make_tuple(builder, signature.return_type, list(map(builder.load, sums)))
+
+    return types.UniTuple(Lanes(tile.dtype), count)(matrix, row, tile, stop), generate
+
+
+def _shuffle(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, places: Sequence[int]) -> ir.Value:
+    return builder.shuffle_vector(a, b, ir.VectorType(ir.IntType(32), len(places))(list(places)))
+
+
+def _joined(builder: ir.IRBuilder, vectors: Sequence[ir.Value]) -> ir.Value:
+    if len(vectors) == 1:
+        return vectors[0]
+    a, b = (
+        _joined(builder, half)
+        for half in (vectors[: len(vectors) // 2], vectors[len(vectors) // 2 :])
+    )
+    return _shuffle(builder, a, b, range(2 * a.type.count))
+
+
+def _woven(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, run: int) -> list[ir.Value]:
+    """Interleave runs of a and b within each GROUP of lanes: the first halves, and the second."""
+    pattern = (0, LANES, 1, LANES + 1) if run == 1 else (0, 1, LANES, LANES + 1)
+    return [
+        _shuffle(builder, a, b, [at + half + k for at in range(0, LANES, GROUP) for k in pattern])
+        for half in (0, 2)
+    ]
+
+
+def _prefetch(builder: ir.IRBuilder, pointer: ir.Value) -> None:
+    """Ask for a cache line; the processor's own guesses follow only a few rows of a matrix."""
+    arguments = [pointer, *(ir.IntType(32)(flag) for flag in (0, 3, 1))]  # Read, keep, data.
+    signature = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+    builder.call(
+        cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0"), arguments
+    )
+
+
+@intrinsic
+def look_up(
+    _: Any,
+    tables: types.Array,
+    table: types.Integer,
+    cells: types.Array,
+    row: types.Integer,
+    column: types.Integer,
+) -> Any:
+    """Return, for each k under GROUP, tables[table, GROUP × cells[row, column + lane] + k].
+
+    One short load a lane and a transposition take a third of the time of scalar loads or gathers.
+    """
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        kinds = signature.args
+        entries = _address(
+            context, builder, (*kinds[:2], types.intp), (*values[:2], _INDEX(0)), GROUP
+        )
+        own = _pointer(context, builder, kinds[2:], values[2:])
+        _prefetch(builder, builder.gep(own, [_INDEX(2 * LANES)]))
+        loaded = []
+        for lane in range(LANES):
+            cell = builder.zext(builder.load(builder.gep(own, [_INDEX(lane)])), _INDEX)
+            loaded.append(builder.load(builder.gep(entries, [cell]), align=4))
+        a, b, c, d = (_joined(builder, loaded[k::GROUP]) for k in range(GROUP))
+        pairs = zip(_woven(builder, a, b, 1), _woven(builder, c, d, 1), strict=True)
+        results = [vector for pair in pairs for vector in _woven(builder, *pair, 2)]
+        return context.make_tuple(builder, signature.return_type, results)
+
+    return types.UniTuple(Lanes(tables.dtype), GROUP)(tables, table, cells, row, column), generate
+
+
+@intrinsic
 def count_at_most(
     _: Any, array: types.Array, row: types.Integer, column: types.Integer, limit: types.Float
 ) -> Any:
     """Count the values of array[row, column : column + WINDOW] that are at most `limit`."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
-        pointer = _address(context, builder, signature, values, WINDOW)
+        pointer = _address(context, builder, signature.args, values, WINDOW)
         limits = _broadcast(builder, values[3], WINDOW)
         passed = builder.fcmp_ordered("<=", builder.load(pointer, align=4), limits)
         bits = builder.bitcast(passed, ir.IntType(WINDOW))
