@@ -56,6 +56,10 @@ def parse_delimited(
     return _parse_damaged(file, data, first, header, used)
 
 
+def _is_quoted(data: bytes, header: Header) -> bool:
+    return bool(header.quote and header.quote.encode() in data)
+
+
 def _parse_sound(data: bytes, header: Header, numeric: Collection[int]) -> pl.DataFrame | None:
     columns = range(len(header.names))
     try:
@@ -64,7 +68,7 @@ def _parse_sound(data: bytes, header: Header, numeric: Collection[int]) -> pl.Da
             has_header=False,
             schema={str(c): pl.Float64 if c in numeric else pl.String for c in columns},
             separator=header.separator,
-            quote_char=header.quote,
+            quote_char=header.quote if _is_quoted(data, header) else None,
             null_values=list(header.nulls) or None,
             encoding="utf8" if data.isascii() else "utf8-lossy",
         )
@@ -74,7 +78,7 @@ def _parse_sound(data: bytes, header: Header, numeric: Collection[int]) -> pl.Da
 
 def _is_whole(cells: pl.DataFrame, data: bytes, header: Header, separators: int) -> bool:
     """Say whether every row has all its fields, and none is blank."""
-    if header.quote and header.quote.encode() in data:
+    if _is_quoted(data, header):
         quoted = pl.col(pl.String).str.count_matches(header.separator, literal=True).sum()
         separators -= sum(column.item() for column in cells.select(quoted))
     if separators != cells.height * (cells.width - 1):

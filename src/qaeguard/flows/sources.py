@@ -21,6 +21,7 @@ from qaeguard.flows.records import NotFlowsError
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 BLOCK = 8 << 20
+_LINE = 4096  # How far past a block its last line's end is looked for.
 MAX_ZIP_MEMBERS = 10_000
 STDIN = "-"
 ZIP_MAGIC = b"PK\x03\x04"
@@ -119,6 +120,17 @@ class _Meter:
     def codec(self) -> tuple[Callable[[], Any], int] | None:
         return next((c for magic, c in _CODECS.items() if self.magic.startswith(magic)), None)
 
+    def lines(self) -> Iterator[bytes]:
+        """Read a file on disk in blocks that end with a line, so that no block is copied again."""
+        while True:
+            self.stream.seek(self.position + BLOCK)
+            size = BLOCK + self._read(_LINE).find(b"\n") + 1
+            self.stream.seek(self.position)
+            if not (data := self._read(size)):
+                return
+            self.position += len(data)
+            yield data
+
     def blocks(self) -> Iterator[bytes]:
         codec = self.codec()
         return (
@@ -161,7 +173,9 @@ def open_sources(file: str, found: bool) -> Generator[Source, None, None]:
             yield from _members(file, stream if on_disk else io.BytesIO(b"".join(meter.blocks())))
         else:
             path = Path(file).resolve() if on_disk and not meter.codec() else None
-            yield Source(file, meter.blocks(), lambda: meter.position, found, path)
+            yield Source(
+                file, meter.lines() if path else meter.blocks(), lambda: meter.position, found, path
+            )
 
 
 def _members(file: str, stream: IO[bytes]) -> Iterator[Source]:

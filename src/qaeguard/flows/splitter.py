@@ -93,7 +93,8 @@ class Splitter:
             data, self._overlong = data[end:], False
             self.line += 1
         if end := data.rfind(b"\n") + 1:
-            block, self._held = b"".join((self._held, memoryview(data)[:end])), data[end:]
+            block = b"".join((self._held, memoryview(data)[:end])) if self._held else data[:end]
+            self._held = data[end:]
             parts = self._cut(block, final=False)
         else:
             self._held += data

@@ -28,9 +28,9 @@ from qaeguard.model.scorer import DECISION, FAMILY, Scorer
 from qaeguard.model.settings import Settings
 from qaeguard.model.stages import Classifier, check_shape
 from qaeguard.quantum.executor import Executor, Simulator
-from qaeguard.quantum.jit import cores, spread
+from qaeguard.quantum.jit import even_grain, spread
 
-_FEWEST, _MOST = 2048, 16_384  # The rows that one thread takes at a time.
+_FEWEST, _MOST = 2048, 80_000  # The rows that one thread takes at a time.
 
 
 @dataclass(frozen=True, eq=False)
@@ -203,8 +203,7 @@ class Model:
             block = (part if part is None else part[start:stop] for part in parts)
             logit[start:stop], verdict[start:stop] = self.thresholds.judge(*block)
 
-        pieces = cores() * -(-size // (cores() * _MOST))
-        spread(work, size, grain=max(_FEWEST, -(-size // max(pieces, 1))))
+        spread(work, size, grain=even_grain(size, _FEWEST, _MOST))
         names = None
         if named:
             places = measured[FAMILY].astype(np.uint32)

@@ -90,13 +90,20 @@ def blocks(array: np.ndarray, size: int) -> list[np.ndarray]:
     return np.split(array, range(size, len(array), size))
 
 
-def spread(work: Callable[[int, int], object], total: int, *, grain: int) -> None:
-    """Call work(start, stop) on all cores, over range(total) in pieces of `grain`.
+def _free_cores() -> int:
+    """On a thread of one of qaeguard's own pools, the other cores are busy already."""
+    return 1 if threading.current_thread().name.startswith("qaeguard") else cores()
 
-    On a thread of one of qaeguard's own pools, the other cores are busy already.
-    """
+
+def even_grain(total: int, fewest: int, most: int) -> int:
+    """Return a grain from `fewest` to `most` that gives every free core the same work."""
+    free = _free_cores()
+    return max(fewest, -(-total // (free * (1 + total // (free * most)))))
+
+
+def spread(work: Callable[[int, int], object], total: int, *, grain: int) -> None:
+    """Call work(start, stop) on all free cores, over range(total) in pieces of `grain`."""
     starts = range(0, max(total, 1), grain)
-    alone = len(starts) == 1 or threading.current_thread().name.startswith("qaeguard")
-    run: Any = map if alone else _pool.map
+    run: Any = map if len(starts) == 1 or _free_cores() == 1 else _pool.map
     for _ in run(lambda start: work(start, min(start + grain, total)), starts):
         pass
