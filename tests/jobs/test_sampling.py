@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -36,3 +38,11 @@ def test_repeats_alone_need_no_sampling():
         reservoir.add(part(np.arange(200.0) % 50, [0] * 200, [None] * 200))
     assert not reservoir.sampled
     assert reservoir.marks["weight"].to_list() == [20.0] * 50
+
+
+def test_the_silence_between_captures_does_not_thin_the_daily_rate():
+    reservoir, hour = Reservoir(0), np.linspace(0, 3600, 100)
+    for start in (1.7e9, 1.7e9 + 90 * 86_400):
+        flows = part(hour, [0, 0, 0, 1] * 25, [None] * 100)
+        reservoir.add(replace(flows, identity=flows.identity.with_columns(time=start + hour)))
+    assert reservoir.traffic.benign_per_day == pytest.approx(75 * 24)

@@ -12,13 +12,13 @@ from qaeguard.errors import InputError
 from qaeguard.flows import Flows, concat
 from qaeguard.jobs.inputs import Inputs
 from qaeguard.jobs.scoring import gathered
+from qaeguard.jobs.traffic import Traffic
 from qaeguard.model.model import Model
 from qaeguard.report.evaluation import Evaluation
 
 if TYPE_CHECKING:
     from qaeguard.quantum.executor import Executor
 
-_DAY = 86_400
 _SPECIMENS = 1000  # Of each class, for the picture of the latent space.
 
 
@@ -39,44 +39,6 @@ def check_read(inputs: Inputs) -> None:
         neither = inputs.tally.unlabelled
         why = f": {neither:,} rows have a label of neither class" if neither else ""
         raise InputError(f"no labelled flows in {inputs.names}{why}")
-
-
-@dataclass(frozen=True, eq=False)
-class Traffic:
-    """When flows came. Adds.
-
-    Attributes:
-        days: each `day` that has flows, with its `first` and `last` time and its `benign` flows.
-    """
-
-    days: pl.DataFrame | None = None
-
-    @classmethod
-    def of(cls, flows: Flows) -> "Traffic":
-        """Take the flows that have times."""
-        times = flows.identity.get_column("time", default=None)
-        if times is None or times.dtype != pl.Float64:
-            return cls()
-        benign = (labels_of(flows) == 0).astype(np.int64)
-        rows = pl.DataFrame({"day": times // _DAY, "first": times, "last": times, "benign": benign})
-        return cls(_by_day(rows.drop_nulls()))
-
-    def __add__(self, other: "Traffic") -> "Traffic":
-        known = [days for days in (self.days, other.days) if days is not None]
-        return Traffic(_by_day(pl.concat(known)) if known else None)
-
-    @property
-    def benign_per_day(self) -> float | None:
-        """The rate of benign flows. A silence of over a day is taken as time between captures."""
-        if self.days is None:
-            return None
-        gaps = np.diff(self.days.sort("day").select("first", "last").to_numpy().ravel())
-        seconds = float(gaps[gaps <= _DAY].sum())
-        return float(self.days["benign"].sum()) * _DAY / seconds if seconds else None
-
-
-def _by_day(rows: pl.DataFrame) -> pl.DataFrame:
-    return rows.group_by("day").agg(pl.min("first"), pl.max("last"), pl.sum("benign"))
 
 
 def _lowest(keys: np.ndarray, labels: np.ndarray, quotas: tuple[int, int]) -> np.ndarray:

@@ -5,6 +5,7 @@ import polars as pl
 
 from qaeguard.errors import InputError
 from qaeguard.flows import Flows
+from qaeguard.jobs.traffic import Traffic
 
 MAX_ROWS = 1_000_000
 MAX_VALUES = 40_000_000  # Rows × columns, which is what takes the memory.
@@ -28,6 +29,7 @@ class Reservoir:
         features: the rows held.
         marks: their `label`, `family` and `weight`.
         sampled: whether any distinct row was dropped.
+        traffic: when all the flows came.
     """
 
     def __init__(self, seed: int, capacity: int | None = None) -> None:
@@ -35,7 +37,7 @@ class Reservoir:
         self.features, self.marks = pl.DataFrame(), pl.DataFrame()
         self.first: Flows | None = None
         self.sampled = False
-        self._times = (np.inf, -np.inf)
+        self.traffic = Traffic()
         self.rows = 0
 
     def add(self, flows: Flows) -> None:
@@ -50,21 +52,12 @@ class Reservoir:
         self.features = pl.concat([self.features, flows.features]) if self.rows else flows.features
         self.marks = pl.concat([self.marks, marks]) if self.rows else marks
         self.rows += len(flows)
-        times = flows.identity.get_column("time", default=None)
-        if times is not None and times.dtype == pl.Float64 and times.count():
-            known = times.drop_nulls().to_numpy()
-            self._times = min(self._times[0], known.min()), max(self._times[1], known.max())
+        self.traffic += Traffic.of(flows)
         if not self.features.width:
             raise InputError(f"{flows.identity['file'][0]} has no column that can be a feature")
         capacity = self._capacity or min(MAX_ROWS, MAX_VALUES // self.features.width)
         if self.features.height > 1.5 * capacity:
             self._shrink(capacity)
-
-    @property
-    def days(self) -> float | None:
-        """The time from the first flow to the last, if they have times."""
-        span = self._times[1] - self._times[0]
-        return float(span) / 86_400 if span > 0 else None
 
     def _shrink(self, capacity: int) -> None:
         merged = (

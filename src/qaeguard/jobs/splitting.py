@@ -14,8 +14,9 @@ import polars as pl
 from qaeguard.errors import InputError
 from qaeguard.flows import Flows
 from qaeguard.flows.values import to_time
-from qaeguard.jobs.evaluating import Traffic, check_read, labels_of
+from qaeguard.jobs.evaluating import check_read, labels_of
 from qaeguard.jobs.inputs import Filter, Inputs
+from qaeguard.jobs.traffic import Traffic
 from qaeguard.model.settings import Settings
 from qaeguard.report.metrics import Ranking
 

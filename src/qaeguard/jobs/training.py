@@ -45,11 +45,8 @@ def _collect(inputs: Inputs, model: Model | None, seed: int, *, need_labels: boo
 
 def _fitted(model: Model, reservoir: Reservoir) -> Fitted:
     assert reservoir.first is not None
-    marks = reservoir.marks
-    benign = float(marks["weight"].filter(marks["label"] == 0).sum())
-    sample = marks.height if reservoir.sampled else None
-    rate = benign / reservoir.days if reservoir.days else None
-    return Fitted(model, reservoir.first.left_out, sample, rate)
+    sample = reservoir.marks.height if reservoir.sampled else None
+    return Fitted(model, reservoir.first.left_out, sample, reservoir.traffic.benign_per_day)
 
 
 def train_files(inputs: Inputs, settings: Settings) -> Fitted:
