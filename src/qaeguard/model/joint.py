@@ -16,6 +16,7 @@ from qaeguard.model.scorer import DECISION, Scorer
 from qaeguard.model.settings import Settings
 from qaeguard.model.stages import Classifier
 from qaeguard.quantum.compression import compression
+from qaeguard.quantum.jit import mapped
 
 STEPS = 2000
 BATCH_SIZE = 256
@@ -25,6 +26,7 @@ SWAP_WEIGHT = 0.001
 _JITTER = 0.9  # Gaussian noise on the learned amplitudes, without which the tables memorise.
 _ROUND = 200  # Steps between two scorings of all rows.
 _HARD_SHARE = 0.7
+_BLOCK = 8192  # Rows that one thread scores at a time.
 _RECORD = 20  # Steps in one entry of the history.
 
 
@@ -154,7 +156,12 @@ class Descent:
     def decisions(self, rows: Rows) -> np.ndarray:
         """Return the exact decision values of all rows."""
         lookup = self.encoding.lookup() if self.encoding else len(rows.given)
-        return Scorer(self.classifier(), lookup)(rows)[DECISION]
+        scorer, size = Scorer(self.classifier(), lookup), rows.cells.shape[1]
+
+        def work(start: int) -> np.ndarray:
+            return scorer(Rows(*(part[:, start : start + _BLOCK] for part in rows)))[DECISION]
+
+        return np.concatenate(mapped(work, range(0, size, _BLOCK)))
 
 
 def _draw(chances: np.ndarray, shape: tuple[int, int], random: np.random.Generator) -> np.ndarray:

@@ -7,7 +7,7 @@ pass over the rows each, and their number hardly depends on the rows.
 import numpy as np
 
 from qaeguard.quantum.embedding import Embedding
-from qaeguard.quantum.jit import blocks
+from qaeguard.quantum.jit import blocks, mapped
 
 _BLOCK = 2048  # States at a time, which stay in the processor's cache.
 _CURVED_ROWS = 900  # The Hessian is sampled from about this many rows.
@@ -17,7 +17,8 @@ _FINEST = 5e-3  # The last width of the hinge's rounded corner.
 
 def expectations(space: Embedding, states: np.ndarray, observable: np.ndarray) -> np.ndarray:
     """Return tr(W ρ) (rows,)."""
-    return np.concatenate([space.expectation(part, observable) for part in blocks(states, _BLOCK)])
+    parts = blocks(states, 4 * _BLOCK)
+    return np.concatenate(mapped(lambda part: space.expectation(part, observable), parts))
 
 
 def mixture(space: Embedding, states: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -21,7 +21,7 @@ from qaeguard.model.staged import Protocol
 from qaeguard.model.stages import Classifier
 from qaeguard.quantum.compression import best_swap_loss
 from qaeguard.quantum.executor import Executor, Simulator
-from qaeguard.quantum.jit import blocks
+from qaeguard.quantum.jit import blocks, mapped
 
 _QUBITS, _MAX_QUBITS = 6, 7
 # A soft margin orders unseen attacks best, but the rarer class's costs must add up to this much.
@@ -45,8 +45,10 @@ class _Source:
         return normalised(values.astype(dtype, copy=False), self.size)
 
     def states(self, classifier: Classifier, chosen: np.ndarray) -> np.ndarray:
-        parts = blocks(chosen, _BLOCK)
-        return np.concatenate([classifier.states(self.amplitudes(p, np.float32)) for p in parts])
+        def work(part: np.ndarray) -> np.ndarray:
+            return classifier.states(self.amplitudes(part, np.float32))
+
+        return np.concatenate(mapped(work, blocks(chosen, _BLOCK)))
 
 
 def _attack_trash(source: _Source, counts: np.ndarray, size: int) -> np.ndarray:

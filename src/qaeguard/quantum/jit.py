@@ -5,14 +5,16 @@ import logging
 import os
 import threading
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numba
 import numpy as np
 from numba.core import caching, event
+
+T = TypeVar("T")
 
 # Kernels allocate nothing, so they need neither reference counts nor Numba's runtime.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
@@ -101,9 +103,12 @@ def even_grain(total: int, fewest: int, most: int) -> int:
     return max(fewest, -(-total // (free * (1 + total // (free * most)))))
 
 
+def mapped(work: Callable[[Any], T], parts: Sequence[Any]) -> list[T]:
+    """Return the work of each part, in order, from all free cores."""
+    run: Any = map if len(parts) == 1 or _free_cores() == 1 else _pool.map
+    return list(run(work, parts))
+
+
 def spread(work: Callable[[int, int], object], total: int, *, grain: int) -> None:
     """Call work(start, stop) on all free cores, over range(total) in pieces of `grain`."""
-    starts = range(0, max(total, 1), grain)
-    run: Any = map if len(starts) == 1 or _free_cores() == 1 else _pool.map
-    for _ in run(lambda start: work(start, min(start + grain, total)), starts):
-        pass
+    mapped(lambda start: work(start, min(start + grain, total)), range(0, max(total, 1), grain))
