@@ -5,6 +5,7 @@ import io
 import json
 import pickle
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from hypothesis import strategies as st
 
 from qaeguard import InputError, Model
 from qaeguard.model import storage
+from qaeguard.model.encoding import ZScore
 from qaeguard.model.settings import Settings
 from qaeguard.model.training import train
 
@@ -40,10 +42,11 @@ def test_a_saved_model_is_the_same_model(model, traffic, tmp_path):
         assert copy.assess(traffic.features).frame().equals(model.assess(traffic.features).frame())
 
 
-@pytest.mark.parametrize("name", ["default", "paper", "benign-only"])
-def test_a_version_1_file_gives_the_scores_that_it_gave(name):
-    expected = pl.read_csv(STORED / "v1.csv")
-    seen = Model.load(STORED / f"v1-{name}.qae").assess(expected).frame()
+@pytest.mark.parametrize("stored", ["v1-default", "v1-paper", "v1-benign-only", "v2-default"])
+def test_a_stored_file_gives_the_scores_that_it_gave(stored):
+    version, name = stored.split("-", 1)
+    expected = pl.read_csv(STORED / f"{version}.csv")
+    seen = Model.load(STORED / f"{stored}.qae").assess(expected).frame()
     np.testing.assert_allclose(seen["score"], expected[f"{name} score"], atol=1e-3)
     assert seen["verdict"].to_list() == expected[f"{name} verdict"].to_list()
 
@@ -87,6 +90,13 @@ def test_pickles_and_arrays_that_do_not_fit_are_refused(model, field, array):
 
     with pytest.raises(InputError, match="damaged"):
         storage.from_bytes(Model, rewritten(model, swap))
+
+
+@pytest.mark.parametrize("changes", [{}, {"classifier": None, "lookup": None}])
+def test_an_encoding_that_no_stage_has_room_for_is_refused(model, changes):
+    zscore = ZScore(np.zeros(len(model.features)), np.ones(len(model.features)))
+    with pytest.raises(InputError, match="do not fit together"):
+        replace(model, zscore=zscore, families=None, attack_trash=None, **changes)
 
 
 def test_a_failed_save_keeps_the_old_file(model, tmp_path, monkeypatch):

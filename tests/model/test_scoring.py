@@ -39,6 +39,8 @@ def test_the_fast_scorer_agrees_with_the_exact_path(traffic, settings):
     np.testing.assert_allclose(assessment.decision, exact, atol=1e-3)
     np.testing.assert_allclose(model.decide(amplitudes), exact, atol=1e-3)
     assert model.score_one(features.row(7, named=True))[0] == pytest.approx(assessment.score[7])
+    if not settings.noisy_loading:
+        assert model.assess(features[7]).decision[0] == assessment.decision[7]
 
 
 def test_novelty_is_the_observables_expectation(model, traffic):
@@ -163,6 +165,16 @@ def test_alarms_name_their_family(model, synthetic):
     seen = model.assess(flows.features)
     np.testing.assert_array_equal(seen.family.is_not_null(), seen.detected)
     assert (seen.family.cast(pl.String) == flows.families).mean() > 0.9
+
+
+@pytest.mark.parametrize("size", [1, 33, 500])
+def test_the_family_has_the_largest_expectation(model, traffic, size):
+    attacks, families = traffic.features.filter(traffic.labels == 1)[:size], model.families
+    z = model.amplitudes(attacks)[:, : families.projector.shape[1]] @ families.projector.T
+    best = np.einsum("ri,fij,rj->rf", z, families.observables, z).argmax(axis=1)
+    seen = model.assess(attacks)
+    assert seen.detected.any()
+    assert seen.family.drop_nulls().to_list() == [families.names[k] for k in best[seen.detected]]
 
 
 def test_noisy_loading_names_the_family_of_every_attack(traffic):

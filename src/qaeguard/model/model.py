@@ -74,8 +74,11 @@ class Model:
             check_shape("the families' projector", projector, len(projector), self._size)
         if self.attack_trash is not None:
             check_shape("the attacks' observable", self.attack_trash, self._size, self._size)
-        if not (self.classifier or self.novelty) or (
-            self.classifier and (self._size > self._register or not (self.lookup or self.zscore))
+        encodings = bool(self.lookup) + bool(self.zscore)
+        if (
+            not (self.classifier or self.novelty)
+            or encodings != bool(self.classifier)
+            or (self.classifier and self._size > self._register)
         ):
             raise InputError("the model's stages do not fit together")
 
@@ -128,7 +131,7 @@ class Model:
     @cached_property
     def _scorer(self) -> Scorer:
         novelty = (self.novelty.lookup, self.novelty.observable) if self.novelty else None
-        lookup = (self.lookup or self._size) if self.classifier else 0
+        lookup = self.lookup or self._size
         return Scorer(self.classifier, lookup, novelty, self.attack_trash, self.families)
 
     @cached_property

@@ -120,9 +120,11 @@ def train(
             seen[benign[~fits]] *= not budgeted  # A budget needs benign flows that it never saw.
 
             def fit(on: Executor | None) -> dict[str, Any]:
-                trainer = Supervised(
-                    settings, np.random.default_rng(learning), History(), progress, on
+                own, random = (
+                    replace(settings, novelty=with_novelty),
+                    np.random.default_rng(learning),
                 )
+                trainer = Supervised(own, random, History(), progress, on)
                 return trainer.fit(replace(examples, benign=seen), grid, cells, merit)
 
             stages = fit(None) if executor is None else executor.run(fit)
