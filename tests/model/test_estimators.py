@@ -53,10 +53,12 @@ def test_qsvc_is_svc_on_the_precomputed_kernel(feature_map, classes, noise):
     assert near.all() if classes == 2 else near.mean() > 0.995  # A vote can flip on a boundary.
 
 
-def test_training_the_kernel_lowers_its_loss_and_helps():
+@pytest.mark.parametrize("seed", range(4))
+def test_training_the_kernel_lowers_its_loss_and_helps(seed):
     X, y = make_moons(300, noise=0.15, random_state=0)
     trained, untrained = (
-        QSVC(TrainableQuantumKernel(optimizer=o)).fit(X, y) for o in ("lbfgs", None)
+        QSVC(TrainableQuantumKernel(optimizer=o, random_state=seed)).fit(X, y)
+        for o in ("lbfgs", None)
     )
     loss = trained.kernel_.history_.kernel.loss
     assert loss[-1] < loss[0] / 2

@@ -25,6 +25,8 @@ from qaeguard.model.staged import Protocol
 from qaeguard.model.stages import FeatureMap
 
 _THREAD_POOLS = ThreadpoolController()
+# L-BFGS can take 20 iterations just to leave the plateau of a nearly linear boundary.
+_ITERATIONS = {"lbfgs": 60, "spsa": 20, None: 0}
 _LOSS_ROWS = 2000  # The kernel's loss uses at most this many; the SVM uses all.
 
 
@@ -75,7 +77,7 @@ class TrainableQuantumKernel(Estimator):
         kernel_qubits: the qubits of the affine map.
         kernel_reps: the repetitions of the affine or ZZ map.
         optimizer: "lbfgs" on exact gradients, the paper's "spsa", or None.
-        max_iter: its iterations.
+        max_iter: its iterations; by default 60 of L-BFGS, or 20 of SPSA.
         C: the SVM's cost in the loss.
         noise: the one-qubit depolarizing rate; it and the later parameters are `Detector`'s.
 
@@ -90,7 +92,7 @@ class TrainableQuantumKernel(Estimator):
     kernel_qubits: int = 4
     kernel_reps: int = 2
     optimizer: str | None = "lbfgs"
-    max_iter: int = 20
+    max_iter: int | None = None
     C: float = 1.0
     noise: float = 0.0
     two_qubit_noise: float | None = None
@@ -131,7 +133,7 @@ class TrainableQuantumKernel(Estimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Minimise the SVC loss, summed over each two classes, on inputs (rows, k)."""
-        if self.optimizer not in ("lbfgs", "spsa", None):
+        if self.optimizer not in _ITERATIONS:
             raise InputError(f"optimizer must be lbfgs, spsa or None; got {self.optimizer!r}")
         problem, protocol = _Problem.of(self, X, y, sample_weight), self.protocol()
         settings, self.history_ = protocol.settings, protocol.history
@@ -160,12 +162,13 @@ class TrainableQuantumKernel(Estimator):
             return sum(protocol.solve(replace(start, weights=phi), *pair)[0].loss for pair in pairs)
 
         weights = start.weights
+        iterations = _ITERATIONS[self.optimizer] if self.max_iter is None else self.max_iter
         if self.optimizer == "spsa":
-            steps = spsa(measured, start.weights, self.max_iter, settings, protocol.random)
+            steps = spsa(measured, start.weights, iterations, settings, protocol.random)
             for weights, losses in steps:
                 self.history_.kernel.record(losses, exact(weights)[1])
-        elif self.optimizer and len(weights) and self.max_iter:
-            options = {"maxiter": self.max_iter}
+        elif self.optimizer and len(weights) and iterations:
+            options = {"maxiter": iterations}
             weights = minimize(logged, weights, jac=True, method="L-BFGS-B", options=options).x
         self.feature_map_ = replace(start, weights=weights)
         self.n_iter_ = max(len(self.history_.kernel.loss), 1)
