@@ -87,7 +87,8 @@ def test_the_history_has_the_batches_mean_deviation_and_bounds(run, tmp_path):
     assert run[0].history.best_swap_loss < run[0].history.swap_loss < mean[0]
 
 
-def test_the_repair_of_the_last_gram_matrix_is_reported(run):
+def test_the_repair_of_the_last_gram_matrix_is_reported(table):
+    run = fit(table, shots=16)  # So few make it indefinite wherever the optimiser ends.
     history, values = run[0].history, np.linalg.eigvalsh(run[1].of("gram")[-1])
     assert history.lowest_eigenvalue == pytest.approx(values[0])
     assert history.repair == pytest.approx(
