@@ -97,22 +97,30 @@ def labelled(pairs: Pairs, seeds: range) -> None:
 
 
 def benign_only(pairs: Pairs, seeds: range) -> None:
-    """Train on the benign rows alone."""
+    """Train on the benign rows alone, by default and with habits."""
 
     def rows() -> Iterator[tuple]:
         for name, (train, test) in pairs.items():
-            figures, y = [], test.labels
-            for seed in seeds:
-                detector = Detector(benign_only=True, random_state=seed)
-                ours = detector.fit(train.features, train.labels).assess(test.features)
-                theirs = forest(train.take(train.labels == 0).features, test.features, seed)[1]
-                aucs = [roc_auc_score(y, score) for score in (ours.logit, theirs)]
-                figures.append([*aucs, ours.detected[y == 1].mean(), ours.detected[y == 0].mean()])
-            auc, rival, recall, alarms = np.mean(figures, axis=0)
-            ratio = f"{(1 - auc) / (1 - rival):.2f}"
-            yield name, f"{auc:.4f}", f"{rival:.4f}", ratio, f"{recall:.1%}", f"{alarms:.3%}"
+            y, benign = test.labels, train.take(train.labels == 0).features
+            runs = {
+                "Isolation Forest": [(forest(benign, test.features, s)[1], None) for s in seeds]
+            }
+            for model, habits in (("qaeguard", None), ("`--habits`", True)):
+                fresh = (Detector(benign_only=True, habits=habits, random_state=s) for s in seeds)
+                seen = (d.fit(train.features, train.labels).assess(test.features) for d in fresh)
+                runs[model] = [(ours.logit, ours.detected) for ours in seen]
+            aucs = {m: np.mean([roc_auc_score(y, run[0]) for run in runs[m]]) for m in runs}
+            for model, results in runs.items():
+                scores, alarms = zip(*results, strict=True)
+                ratio = (1 - aucs[model]) / (1 - aucs["Isolation Forest"])
+                recall = np.mean([recall_at(y, score) for score in scores])
+                budget = ["", ""]
+                if alarms[0] is not None:
+                    found, false = (np.array(alarms)[:, y == k].mean() for k in (1, 0))
+                    budget = [f"{found:.1%}", f"{false:.3%}"]
+                yield name, model, f"{aucs[model]:.4f}", f"{ratio:.2f}", f"{recall:.1%}", *budget
 
-    header = ["Set", "AUC", "Isolation Forest", "Ratio of 1 − AUC", "Recall", "False alarms"]
+    header = ["Set", "Model", "AUC", "Ratio of 1 − AUC", "Recall at 1%", "Recall", "False alarms"]
     table(header, rows())
 
 

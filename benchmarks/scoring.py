@@ -139,7 +139,7 @@ def circuits(features: pl.DataFrame, labels: np.ndarray) -> Iterator[tuple]:
     plan, program = classifier_arrays(model.circuits, len(model.lookup.columns))
     work = plan.projector.size + plan.coefficients.size + np.count_nonzero(plan.form)
     work += 4 * len(program.pairs)
-    whole = work + np.count_nonzero(np.tril(model.novelty.observable))
+    whole = work + model.novelty.habits.size
     limit, full = peak(), rate(partial(detector.decision_function, features), len(x), 9)
     print(f"\nPeak: {limit / 1e9:.0f} billion float32 multiply-adds a second.")
     print(f"Encoded rows: {work:,} a row, {work * ours / limit:.0%} of the peak.")

@@ -20,6 +20,7 @@ _KINDS = {
     "noisy": {"preset": "hardware", "steps": 120, "noise": 0.002},
     "noisy loading": {"preset": "hardware", "steps": 1, "noise": 0.002, "noisy_loading": True},
     "benign-only": {"benign_only": True},
+    "habits": {"benign_only": True, "habits": True},
 }
 
 

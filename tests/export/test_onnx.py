@@ -13,7 +13,16 @@ from qaeguard.export.onnx import to_onnx
 from qaeguard.model.settings import Settings
 from qaeguard.model.training import train
 
-KINDS = ["default", "budgeted", "hardware", "paper", "noisy", "noisy paper", "benign-only"]
+KINDS = [
+    "default",
+    "budgeted",
+    "hardware",
+    "paper",
+    "noisy",
+    "noisy paper",
+    "benign-only",
+    "habits",
+]
 
 
 def run(model, frame):

@@ -5,9 +5,11 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.metrics import roc_auc_score
 
 from qaeguard.errors import InputError
 from qaeguard.model.assessment import BENIGN
+from qaeguard.model.encoding import normalised
 from qaeguard.model.grid import Grid
 from qaeguard.model.settings import Settings
 from qaeguard.model.training import train
@@ -43,10 +45,23 @@ def test_the_fast_scorer_agrees_with_the_exact_path(traffic, settings):
         assert model.assess(features[7]).decision[0] == assessment.decision[7]
 
 
-def test_novelty_is_the_observables_expectation(model, traffic):
-    x = model.novelty.lookup.values(model.grid.cells(traffic.features)).astype(float)
-    expected = np.einsum("ri,ij,rj->r", x, model.novelty.observable, x) / (x * x).sum(axis=1)
+def novelty_states(model, features):
+    x = model.novelty.lookup.values(model.grid.cells(features)).astype(float)
+    return normalised(x, x.shape[1])
+
+
+def test_novelty_without_labels_is_the_observables_expectation(traffic):
+    model = train(traffic.features, traffic.labels, Settings(benign_only=True))
+    x = novelty_states(model, traffic.features)
+    expected = np.einsum("ri,ij,rj->r", x, model.novelty.observable, x)
     np.testing.assert_allclose(model.assess(traffic.features).novelty, expected, rtol=1e-3)
+
+
+def test_novelty_beside_a_classifier_is_the_least_loss_of_fidelity(model, traffic):
+    overlaps = novelty_states(model, traffic.features) @ model.novelty.habits.T
+    seen = model.assess(traffic.features).novelty
+    np.testing.assert_allclose(seen, 1 - (overlaps**2).max(axis=1), atol=2e-6)
+    assert model.assess(traffic.features[7]).novelty[0] == seen[7]
 
 
 def test_the_score_joins_the_three_expectations(model, traffic):
@@ -67,11 +82,24 @@ def test_known_attacks_outrank_strange_flows_that_the_classifier_flags(model, tr
     assert np.median(known.logit) > np.median(strange.logit[strange.detected])
 
 
-@given(st.floats(-50, 50), st.floats(1e-6, 1))
-def test_the_classifier_never_talks_a_novel_flow_down(model, decision, novelty):
-    thresholds = model.thresholds
-    calm = thresholds.judge(thresholds.calm, novelty)[0]
-    assert thresholds.judge(decision, novelty)[0] >= calm
+@given(st.floats(0.1, 50), st.floats(1.01, 100))
+def test_the_classifier_can_hardly_talk_a_novel_flow_down(model, distance, times):
+    thresholds, novelty = model.thresholds, times * model.thresholds.novel
+    low, calm, high = (
+        thresholds.judge(thresholds.calm + d, novelty)[0] for d in (-distance, 0.0, distance)
+    )
+    assert 0 < low < calm
+    assert calm - low < 0.101 * (high - calm)
+
+
+def test_novelty_does_not_drown_the_classifier_where_classes_overlap():
+    random = np.random.default_rng(0)
+    labels = np.arange(8000) % 2
+    values = random.normal(size=(8000, 6)).round(2)
+    values[:, 0] += 2 * labels
+    seen = train(values[:5000], labels[:5000], Settings()).assess(values[5000:])
+    joined, alone = (roc_auc_score(labels[5000:], s) for s in (seen.logit, seen.decision))
+    assert joined > alone - 0.01
 
 
 @given(st.integers(0, 5900), st.integers(1, 100))

@@ -64,7 +64,9 @@ def circuit_facts(model: "Model") -> Facts:
         shots = f"; trained for {settings.shots:,} shots" if settings.shots else ""
         yield "Simulated noise", gates + ", in loading too" * bool(noise and noise.loading) + shots
     if model.novelty:
-        yield "Novelty", f"trash probability on {model.novelty.n_qubits} qubits"
+        habits = model.novelty.habits
+        kind = "trash probability" if habits is None else f"fidelity with {len(habits)} habits"
+        yield "Novelty", f"{kind} on {model.novelty.n_qubits} qubits"
 
 
 def budget_facts(model: "Model", benign_per_day: float | None = None) -> Facts:

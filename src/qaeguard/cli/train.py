@@ -39,6 +39,14 @@ def train(
         Option(metavar="KIND", help="Hold out a fifth by capture, time or random; evaluate on it."),
     ] = None,
     trim: options.Trim = None,
+    habits: Annotated[
+        bool | None,
+        Option(
+            "--habits/--no-habits",
+            help="A finer novelty score, for benign flows known to hide no attacks. "
+            "Unset: on, except with --benign-only.",
+        ),
+    ] = None,
     label: options.Label = None,
     benign: options.Benign = None,
     benign_files: options.BenignFiles = None,

@@ -14,6 +14,7 @@ from qaeguard.model.families import Families
 from qaeguard.model.grid import MISSING, UNSEEN, Column
 from qaeguard.model.lowering import TINY, classifier_arrays
 from qaeguard.model.model import Model
+from qaeguard.model.novelty import Novelty
 from qaeguard.model.stages import Classifier
 from qaeguard.quantum.program import Program
 
@@ -162,6 +163,13 @@ def _expectation(observable: np.ndarray, x: Tensor) -> Tensor:
     return (observable @ x * x).sum(0) / _squared_norm(x)
 
 
+def _novelty(novelty: Novelty, x: Tensor) -> Tensor:
+    if novelty.habits is None:
+        return _expectation(novelty.matrix, x)
+    overlaps = novelty.habits @ x
+    return 1 - (overlaps * overlaps).then("ReduceMax", axes=[0], keepdims=0) / _squared_norm(x)
+
+
 def to_onnx(model: Model) -> bytes:
     """Return an ONNX model with one input a feature, and the outputs of `Assessment.frame`."""
     require("onnx", extra="onnx", purpose="Writing ONNX")
@@ -176,7 +184,7 @@ def to_onnx(model: Model) -> bytes:
     features = _Features(graph, model.grid.columns)
     decision = novelty = attack_trash = None
     if model.novelty:
-        novelty = _expectation(model.novelty.observable, features.looked_up(model.novelty.lookup))
+        novelty = _novelty(model.novelty, features.looked_up(model.novelty.lookup))
     if model.zscore:
         x = features.standardised(model.zscore)
         decision = _decision(model.circuits, x, len(model.zscore.mean))

@@ -9,17 +9,18 @@ import numpy as np
 
 from qaeguard.model.assessment import ATTACK, NOVEL
 from qaeguard.model.grid import Grid
-from qaeguard.model.novelty import BROAD, Focus, Novelty
+from qaeguard.model.novelty import RIDGE, Novelty
 
 MIN_BENIGN = 10
 _HELD_OUT = 0.25
 _MAX_HIDDEN = 0.012  # The most of a log that the classifier may take for hidden attacks.
 _FEWEST, _MOST = 0.006, 0.015  # The shares of a log that a group of hidden attacks may hold.
-# Scores, each with the gap that parts such a group, in units of the rest's reach above its median.
+# Ridges, each with the gap that parts such a group, in units of the rest's reach above its median.
 # A larger ridge finds attacks that are odd in many columns, and a smaller one those odd in a few.
-_GAPS = ((Focus(10 * BROAD.ridge), 0.18), (BROAD, 0.9))
-_NOVELTY_WEIGHT, _DOUBT_WEIGHT, _LIKENESS_WEIGHT = 4.0, 2.0, 2.0
-_CALM = 0.9  # Among this share of benign flows, the classifier's order says nothing of attacks.
+_GAPS = ((10 * RIDGE, 0.18), (RIDGE, 0.9))
+_NOVELTY_WEIGHT, _DOUBT_WEIGHT, _LIKENESS_WEIGHT = 4.0, 3.0, 2.0
+# Among this share of benign flows, a part's order says little of attacks, and counts only so much.
+_CALM, _CALM_WEIGHT = 0.9, 0.1
 # A quantile is the very score of some flow, maybe a common one, which another machine's rounding
 # must not lift over the threshold.
 _ROUNDING = 1e-4
@@ -57,10 +58,10 @@ def unsuspected(grid: Grid, cells: np.ndarray, counts: np.ndarray) -> np.ndarray
     without the strangest 2%, because attacks in the fit hide each other.
     """
     fewest = _FEWEST + 0.2 / math.sqrt(counts.sum())  # Two standard errors of a 1% share.
-    for focus, gap in _GAPS if fewest < _MOST else ():
-        scores = Novelty.fit(grid, cells, counts, focus)(cells)
+    for ridge, gap in _GAPS if fewest < _MOST else ():
+        scores = Novelty.of_autoencoder(grid, cells, counts, ridge)(cells)
         core = scores <= _quantile(scores, counts, 0.98)
-        scores = Novelty.fit(grid, cells[:, core], counts[core], focus)(cells)
+        scores = Novelty.of_autoencoder(grid, cells[:, core], counts[core], ridge)(cells)
         middle, below, above = _quantile(scores, counts, [0.5, 1 - _MOST, 1 - fewest])
         if above - below > gap * (below - middle):
             return scores <= (below + above) / 2
@@ -78,8 +79,9 @@ class Thresholds:
         attack: the decision value above which the verdict is `attack`.
         novel: the novelty above which a flow that passes the classifier is `novel`.
         spread: the logarithm of those flows' 99% point of novelty over its median.
-        calm: the decision value up to which the classifier adds nothing to the score. Models of
+        calm: the decision value under which the classifier hardly moves the score. Models of
             format 1 have none.
+        calm_novelty: the same for novelty beside a classifier, from format 3.
     """
 
     false_alarms: float
@@ -89,6 +91,7 @@ class Thresholds:
     novel: float = 1.0
     spread: float = 1.0
     calm: float | None = None
+    calm_novelty: float | None = None
 
     @classmethod
     def fit(
@@ -122,12 +125,12 @@ class Thresholds:
             novelty, weights = None if novelty is None else novelty[passed], weights[passed]
         if novelty is None:
             return cls(rate, shared, held_out, attack)
-        typical, high = _quantile(novelty, weights, [0.5, 0.99]).clip(_TINY).tolist()
+        typical, usual, high = _quantile(novelty, weights, [0.5, _CALM, 0.99]).clip(_TINY).tolist()
         level = (1 - left) * (1 + 1 / max(held_out, 1))  # With too few rows, the highest of them.
         novel = max(float(_quantile(novelty, weights, level)), _TINY) * (1 + _ROUNDING)
         spread = float(np.log(max(min(high, novel) / typical, 2.0)))
-        calm = min(calm, attack - 0.5)
-        return cls(rate, shared, held_out, attack, novel, spread, calm)
+        calms = min(calm, attack - 0.5), min(usual, novel)
+        return cls(rate, shared, held_out, attack, novel, spread, *calms)
 
     @property
     def needed(self) -> int:
@@ -156,17 +159,27 @@ class Thresholds:
         if decision is None:
             return excess, novel * ops.uint8(NOVEL)
         attack = decision > self.attack
-        if self.calm is None:
-            margin = decision - self.attack + 0.5
-            joined = excess + 4 * margin / (1 + abs(margin))
-        else:  # The classifier only adds: far from its training data, its "benign" means nothing.
-            doubt = ops.maximum(decision - self.calm, 0) * (1 / (self.attack - self.calm))
-            joined = excess + _DOUBT_WEIGHT * doubt
-            if attack_trash is not None:  # False alarms are novel too, but unlike known attacks.
-                sure = ops.minimum(ops.maximum(doubt - 1, 0), 1)
-                joined = joined - _LIKENESS_WEIGHT * sure * ops.log(attack_trash)
+        joined = self._joined(ops, decision, excess, attack_trash)
         # A value on the wrong side of zero for its verdict moves just across, and keeps its order.
         side = 2.0 * (attack | novel) - 1
         joined *= side
         logit = side * ops.maximum(joined, _SLIVER / (1 - ops.minimum(joined, 0)))
         return logit, attack * ops.uint8(ATTACK) + (novel > attack) * ops.uint8(NOVEL)
+
+    def _joined(self, ops: Any, decision: Any, excess: Any, attack_trash: Any) -> Any:
+        """Add the classifier's say to novelty's, by the formula of the model's format."""
+        if self.calm is None:
+            margin = decision - self.attack + 0.5
+            return excess + 4 * margin / (1 + abs(margin))
+        doubt = (decision - self.calm) * (1 / (self.attack - self.calm))
+        if self.calm_novelty is None:
+            joined = excess + 2 * ops.maximum(doubt, 0)
+        else:  # Far from its training data, the classifier's "benign" must not hide a flow.
+            knee = math.log(self.calm_novelty / self.novel) * (_NOVELTY_WEIGHT / self.spread)
+            joined = ops.maximum(excess, knee + _CALM_WEIGHT * (excess - knee))
+            joined = joined + _DOUBT_WEIGHT * ops.maximum(doubt, _CALM_WEIGHT * doubt)
+        if attack_trash is None:
+            return joined
+        sure = ops.minimum(ops.maximum(doubt - 1, 0), 1)
+        # False alarms are novel too, but unlike known attacks.
+        return joined - _LIKENESS_WEIGHT * sure * ops.log(attack_trash)

@@ -57,6 +57,7 @@ class Detector(ClassifierMixin, Estimator):
     benign_only: bool | None = None
     trim: bool | None = None
     novelty: bool | None = None
+    habits: bool | None = None
     false_alarms: float | None = None
     encoding: str | None = None
     qubits: int | None = None

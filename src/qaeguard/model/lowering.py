@@ -52,7 +52,7 @@ class Tables(NamedTuple):
     values: np.ndarray
 
 
-def _padded(array: np.ndarray, *axes: int) -> np.ndarray:
+def padded(array: np.ndarray, *axes: int) -> np.ndarray:
     """Fill some axes up to a multiple of four with zeros."""
     widths = [(0, -size % 4 * (axis in axes)) for axis, size in enumerate(array.shape)]
     return np.ascontiguousarray(np.pad(array, widths), np.float32)
@@ -61,7 +61,7 @@ def _padded(array: np.ndarray, *axes: int) -> np.ndarray:
 def triangles(matrices: np.ndarray) -> np.ndarray:
     """Return padded lower triangles T with xᵀ T x = xᵀ M x, for symmetric M (..., k, k)."""
     lower = np.tril(matrices) + np.tril(matrices, -1)
-    return _padded(lower, lower.ndim - 2, lower.ndim - 1)
+    return padded(lower, lower.ndim - 2, lower.ndim - 1)
 
 
 def panels(matrices: np.ndarray) -> np.ndarray:
@@ -106,7 +106,7 @@ def classifier_arrays(classifier: Classifier, size: int) -> tuple[Circuits, Prog
     order = np.argsort(program.slots)
     factors = program.factors[order]
     if classifier.noise:
-        form = _padded((space.from_matrix(classifier.observable)[order] * factors)[None], 1)
+        form = padded((space.from_matrix(classifier.observable)[order] * factors)[None], 1)
     else:
         re, im = classifier.observable.real, classifier.observable.imag
         live = np.block([[re, -im], [im, re]])[np.ix_(outputs[order], outputs[order])]

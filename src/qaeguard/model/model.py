@@ -87,9 +87,8 @@ class Model:
         """Read a model file."""
         with Path(path).open("rb") as stream:
             model = storage.unpack(cls, stream, os.fspath(path))
-            stream.seek(
-                0
-            )  # An older file keeps its name in alerts, though it would pack otherwise.
+            stream.seek(0)
+            # An older file keeps its name in alerts, though it would pack otherwise.
             vars(model)["digest"] = hashlib.file_digest(stream, "sha256").hexdigest()
         return model
 
@@ -130,9 +129,8 @@ class Model:
 
     @cached_property
     def _scorer(self) -> Scorer:
-        novelty = (self.novelty.lookup, self.novelty.observable) if self.novelty else None
         lookup = self.lookup or self._size
-        return Scorer(self.classifier, lookup, novelty, self.attack_trash, self.families)
+        return Scorer(self.classifier, lookup, self.novelty, self.attack_trash, self.families)
 
     @cached_property
     def _decider(self) -> Scorer:

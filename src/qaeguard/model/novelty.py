@@ -1,49 +1,36 @@
-"""Novelty: the trash probability of the best autoencoder for benign traffic.
+"""Novelty: how much of a flow's state the states of benign traffic cannot account for.
 
-That encoder rotates into the eigenbasis of ρ, the mean benign state. An outcome with eigenvalue λ
-counts as trash by the weight (ε / (λ + ε))ᵖ, so the score is one observable.
+Without labels it is the trash probability of the best autoencoder, which rotates into the
+eigenbasis of ρ, the mean benign state. An outcome with eigenvalue λ counts as trash by the weight
+ε / (λ + ε), so the score is one observable. Beside a classifier it is 1 less the fidelity with the
+nearest benign habit, as SWAP tests measure it. That sees finer faults, but attacks hidden in the
+fit would become habits.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import cast
 
 import numpy as np
 
-from qaeguard.model.encoding import Lookup, Rows, n_qubits_for
+from qaeguard.errors import InputError
+from qaeguard.model.encoding import Lookup, Rows, n_qubits_for, normalised
 from qaeguard.model.grid import MISSING, Column, Grid
+from qaeguard.model.habits import find_habits
 from qaeguard.model.scorer import NOVELTY, Scorer
 from qaeguard.model.stages import check_shape
 from qaeguard.quantum.jit import blocks
 
+RIDGE = 0.75  # ε, in units of the amplitudes before normalisation.
 _CONSTANT = 15.0
-_AMPLITUDES = 96  # More only where the columns need them.
 _MAX_AMPLITUDES = 1024
+_CATEGORIES = 96  # The values of one column that may get an amplitude of their own.
 _BINS = 256
 _RARITY_FLOOR = 1e-4
 _TEMPER = 0.75  # A row repeated n times weighs n to this power.
 _FIT_ROWS = 25_000
-
-
-class Focus(NamedTuple):
-    """What novelty looks for.
-
-    Attributes:
-        ridge: ε, in units of the amplitudes before normalisation.
-        power: p.
-        center: the rank whose amplitude is zero.
-    """
-
-    ridge: float
-    power: float = 1.0
-    center: float = 0.0
-
-
-# Alone, novelty must put floods first, which are odd in many columns, and bear attacks in its fit.
-BROAD = Focus(0.75)
-# Beside a classifier, which has the floods, it looks for flows that break a few exact rules.
-SHARP = Focus(0.005, 0.5, 0.5)
+_HABIT_ROWS = 4096
 
 
 def _rarity(shares: np.ndarray) -> np.ndarray:
@@ -52,13 +39,11 @@ def _rarity(shares: np.ndarray) -> np.ndarray:
     return np.sqrt(np.abs(np.log(relative) / np.log(_RARITY_FLOOR)))
 
 
-def _offers(
-    column: Column, shares: np.ndarray, center: float
-) -> Iterator[tuple[float, np.ndarray]]:
+def _offers(column: Column, shares: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
     """Yield the tables that a column could use, each with its claim to an amplitude."""
     if column.edges is None or not shares[1:].any():
         yield 99, 3 * _rarity(shares)
-        for cell in np.argsort(-shares, kind="stable")[:_AMPLITUDES]:
+        for cell in np.argsort(-shares, kind="stable")[:_CATEGORIES]:
             if 0 < shares[cell] < 1:
                 yield (
                     30 * min(shares[cell], 1 - shares[cell]),
@@ -75,21 +60,20 @@ def _offers(
     filled = np.bincount(bins, shares)
     rank, inside = (filled.cumsum() - filled / 2)[bins], place.clip(0, 1)
     spread, used = 1 - filled.max(), int(np.count_nonzero(filled))
-    yield 99 + spread, 5 * (rank - center + place - inside)
+    yield 99 + spread, 5 * (rank + place - inside)
     if used > 2:
         yield 2 * spread, 5 * _rarity(filled)[bins]
     for k in range(1, min(9, used - 1)):
         yield spread / k, 1.5 * np.cos(np.pi * (k + 1) * (rank + inside) / 2)
 
 
-def _encoding(grid: Grid, cells: np.ndarray, weights: np.ndarray, center: float) -> Lookup:
+def _encoding(grid: Grid, cells: np.ndarray, weights: np.ndarray, size: int) -> Lookup:
     offers = [
         (claim, place, table)
         for place, column in enumerate(grid.columns)
-        for claim, table in _offers(column, np.bincount(cells[place], weights, column.size), center)
+        for claim, table in _offers(column, np.bincount(cells[place], weights, column.size))
     ]
-    size = min(max(_AMPLITUDES, 2 * len(grid.columns) + 14), _MAX_AMPLITUDES)
-    offers = sorted(offers, key=lambda offer: -offer[0])[: size - 1]
+    offers = sorted(offers, key=lambda offer: -offer[0])[: min(size, _MAX_AMPLITUDES) - 1]
     tables = np.zeros((1 + len(offers), grid.width), np.float32)
     tables[0] = _CONSTANT
     for row, (_, _, table) in zip(tables[1:], offers, strict=True):
@@ -97,51 +81,89 @@ def _encoding(grid: Grid, cells: np.ndarray, weights: np.ndarray, center: float)
     return Lookup(np.array([0, *(place for _, place, _ in offers)], np.uint32), tables)
 
 
-def trash_observable(density: np.ndarray, ridge: float, power: float = 1.0) -> np.ndarray:
-    """Return (ε (ρ + ε)⁻¹)ᵖ for a mean state ρ (k, k)."""
+def _tempered(counts: np.ndarray) -> np.ndarray:
+    return counts**_TEMPER / (counts**_TEMPER).sum()
+
+
+def _thinned(weights: np.ndarray, rows: int) -> np.ndarray:
+    """Round shares (n,) to multiples of 1 / rows, so that the rows kept stand for the others."""
+    if len(weights) <= rows:
+        return weights
+    reach = np.floor(weights.cumsum() * rows + 0.5)
+    return np.diff(reach, prepend=0) / reach[-1]
+
+
+def trash_observable(density: np.ndarray, ridge: float) -> np.ndarray:
+    """Return ε (ρ + ε)⁻¹ for a mean state ρ (k, k)."""
     eigenvalues, basis = np.linalg.eigh(density)
-    return (basis * (ridge / (eigenvalues.clip(0) + ridge)) ** power) @ basis.T
+    return (basis * (ridge / (eigenvalues.clip(0) + ridge))) @ basis.T
 
 
 @dataclass(frozen=True, eq=False)
 class Novelty:
-    """An encoding of its own, and the observable (k, k) on its normalised amplitudes."""
+    """An encoding of its own, and one way to score its normalised amplitudes x (k,).
+
+    Both fits take the cells (columns, rows) of distinct benign rows, and their counts (rows,).
+
+    Attributes:
+        observable: (k, k) the score is xᵀ observable x.
+        habits: (n, k) the score is 1 − max (habits x)².
+    """
 
     lookup: Lookup
-    observable: np.ndarray
+    observable: np.ndarray | None = None
+    habits: np.ndarray | None = None
 
     def __post_init__(self) -> None:
+        if (self.observable is None) == (self.habits is None) or not len(self.matrix):
+            raise InputError("novelty needs either an observable or habits")
         size = len(self.lookup.columns)
-        check_shape("the novelty observable", self.observable, size, size)
+        rows = size if self.habits is None else len(self.habits)
+        check_shape("novelty's matrix", self.matrix, rows, size)
 
     @classmethod
-    def fit(cls, grid: Grid, cells: np.ndarray, counts: np.ndarray, focus: Focus) -> "Novelty":
-        """Fit on the cells (columns, rows) of distinct benign rows with their counts (rows,)."""
-        weights = counts**_TEMPER / (counts**_TEMPER).sum()
-        lookup = _encoding(grid, cells, weights, focus.center)
-        # Light rows are thinned, and those kept stand for the others.
-        reach = np.floor(weights.cumsum() * _FIT_ROWS + 0.5)
-        if len(weights) > _FIT_ROWS:
-            weights = np.diff(reach, prepend=0) / reach[-1]
+    def of_autoencoder(
+        cls, grid: Grid, cells: np.ndarray, counts: np.ndarray, ridge: float = RIDGE
+    ) -> "Novelty":
+        """Fit the best autoencoder."""
+        weights = _tempered(counts)
+        lookup = _encoding(grid, cells, weights, max(96, 2 * len(grid.columns) + 14))
+        weights = _thinned(weights, _FIT_ROWS)
         density, mean_square = np.zeros((len(lookup.columns),) * 2), 0.0
-        kept = np.flatnonzero(weights)
-        for rows in blocks(kept, 4096):
+        for rows in blocks(np.flatnonzero(weights), 4096):
             values = lookup.values(cells.take(rows, axis=1)).T
             squares = np.einsum("kr,kr->r", values, values)
             values *= np.sqrt(weights[rows] / squares).astype(np.float32)
             density += values @ values.T
             mean_square += weights[rows] @ squares
-        return cls(lookup, trash_observable(density * mean_square, focus.ridge, focus.power))
+        return cls(lookup, trash_observable(density * mean_square, ridge))
+
+    @classmethod
+    def of_habits(
+        cls, grid: Grid, cells: np.ndarray, counts: np.ndarray, random: np.random.Generator
+    ) -> "Novelty":
+        """Find the habits."""
+        weights = _tempered(counts)
+        lookup = _encoding(grid, cells, weights, max(48, len(grid.columns) + 23))
+        weights = _thinned(weights, _HABIT_ROWS)
+        rows = np.flatnonzero(weights)
+        states = normalised(lookup.values(cells.take(rows, axis=1)), len(lookup.columns))
+        return cls(lookup, habits=find_habits(states, weights[rows], random))
+
+    @property
+    def matrix(self) -> np.ndarray:
+        """The observable or the habits, whichever it has."""
+        return cast(np.ndarray, self.observable if self.habits is None else self.habits)
 
     @property
     def n_qubits(self) -> int:
         """The qubits that hold its amplitudes."""
-        return n_qubits_for(len(self.observable))
+        return n_qubits_for(len(self.lookup.columns))
 
     @cached_property
     def _scorer(self) -> Scorer:
-        return Scorer(novelty=(self.lookup, self.observable))
+        return Scorer(novelty=self)
 
     def __call__(self, cells: np.ndarray) -> np.ndarray:
-        """Return the trash probabilities (rows,) of cells (columns, rows)."""
+        """Return the scores (rows,) of cells (columns, rows)."""
         return self._scorer(Rows.of(cells))[NOVELTY]

@@ -5,7 +5,7 @@ A tile's amplitudes, latent probabilities and kernel state never leave the first
 
 import math
 import threading
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from qaeguard.model.lowering import (
     Tables,
     classifier_arrays,
     grouped,
+    padded,
     panels,
     triangles,
 )
@@ -24,15 +25,19 @@ from qaeguard.model.stages import Classifier
 from qaeguard.quantum.engine import advance, new_tile
 from qaeguard.quantum.jit import kernel, routine, typed
 from qaeguard.quantum.program import Program
-from qaeguard.quantum.simd import GROUP, LANES, SUMS, dots, full, load, look_up, store
+from qaeguard.quantum.simd import GROUP, LANES, SUMS, dots, full, load, look_up, maximum, store
+
+if TYPE_CHECKING:
+    from qaeguard.model.novelty import Novelty
 
 DECISION, NOVELTY, ATTACK_TRASH, FAMILY = range(4)  # The rows of a result.
 
 
 class _Observables(NamedTuple):
-    """Lower triangles and the families' projector, as panels; empty if a model lacks them."""
+    """Lower triangles and projectors, as panels; empty if a model lacks them."""
 
     novelty: np.ndarray
+    habitual: bool  # Then `novelty` holds habits.
     attack_trash: np.ndarray
     projector: np.ndarray
     families: np.ndarray
@@ -111,6 +116,20 @@ def _form(triangle: np.ndarray, x: np.ndarray, scratch: np.ndarray, lone: bool) 
 
 
 @routine
+def _novelty(observables: _Observables, x: np.ndarray, scratch: np.ndarray, lone: bool) -> Any:
+    matrix, scale = observables.novelty, 1 / (_inner(x, x, len(x)) + TINY)
+    if not observables.habitual:
+        return _form(matrix, x, scratch, lone) * scale
+    even = odd = full(x, 0)
+    for panel in range(len(matrix)):
+        _multiply(matrix[panel : panel + 1], LANES, False, x, scratch, lone)
+        for row in range(0, LANES, 2):
+            even = maximum(even, load(scratch, row, 0) * load(scratch, row, 0))
+            odd = maximum(odd, load(scratch, row + 1, 0) * load(scratch, row + 1, 0))
+    return 1 - maximum(even, odd) * scale
+
+
+@routine
 def _decide(
     plan: Circuits, program: Program, x: np.ndarray, scale: Any, tiles: np.ndarray, lone: bool
 ) -> Any:
@@ -183,8 +202,7 @@ def _score(
         lone = start + 1 == cells.shape[1]
         _fill(cells, given, start, tables, last, x)
         if len(strange):
-            novelty = _form(observables.novelty, strange, scratch, lone)
-            store(out, NOVELTY, start, novelty / (_inner(strange, strange, len(strange)) + TINY))
+            store(out, NOVELTY, start, _novelty(observables, strange, scratch, lone))
         if plan is not None:
             scale = 1 / (_inner(x, x, plan.projector.shape[1]) + TINY)
             store(out, DECISION, start, _decide(plan, program, x, scale, tiles, lone))
@@ -213,7 +231,7 @@ class Scorer:
     Args:
         classifier: gives the decision values.
         lookup: its encoding, or else the number of amplitudes that rows give.
-        novelty: an encoding, and the observable on its normalised amplitudes.
+        novelty: measured on amplitudes of its own.
         attack_trash: an observable on the classifier's amplitudes. It is measured where the
             decision value is positive, and is 1 elsewhere.
         families: named on the classifier's amplitudes.
@@ -223,19 +241,22 @@ class Scorer:
         self,
         classifier: Classifier | None = None,
         lookup: Lookup | int = 0,
-        novelty: tuple[Lookup, np.ndarray] | None = None,
+        novelty: "Novelty | None" = None,
         attack_trash: np.ndarray | None = None,
         families: Families | None = None,
     ) -> None:
         size, nothing = lookup if isinstance(lookup, int) else len(lookup.columns), np.empty((0, 0))
+        habitual = bool(novelty and novelty.habits is not None)
+        strange = novelty.matrix if novelty else nothing
         observables = _Observables(
-            panels(triangles(novelty[1] if novelty else nothing)),
+            panels(padded(strange, 1) if habitual else triangles(strange)),
+            habitual,
             panels(triangles(nothing if attack_trash is None else attack_trash)),
             panels(families.projector if families else nothing),
             panels(triangles(families.observables if families else np.empty((0, 0, 0)))),
         )
         plan = program = None
-        heights = [size, observables.families.shape[2], observables.novelty.shape[1]]
+        heights = [size, LANES, observables.families.shape[2], observables.novelty.shape[1]]
         if classifier:
             plan, program = classifier_arrays(classifier, size)
             heights += map(
@@ -249,7 +270,7 @@ class Scorer:
         # A tile of amplitudes holds the classifier's, zeros, a spare row, and last novelty's.
         spare = max(heights) + 4 + SUMS
         lookups = {} if isinstance(lookup, int) else {0: lookup}
-        tables = grouped(lookups | ({spare + 1: novelty[0]} if novelty else {}), spare)
+        tables = grouped(lookups | ({spare + 1: novelty.lookup} if novelty else {}), spare)
         self._arrays = tables, plan, program, observables
         self._tiles = _Tiles(spare + 1 + observables.novelty.shape[1])
         # Checking so many types would take a fifth of a lone flow's time.

@@ -45,6 +45,7 @@ class Settings:
     benign_only: bool = False
     trim: bool | None = None
     novelty: bool = True
+    habits: bool | None = None
     false_alarms: float | None = None
 
     encoding: str = "learned"

@@ -17,7 +17,8 @@ from qaeguard.errors import InputError
 from qaeguard.quantum.ansatz import Ansatz
 
 FORMAT = "qaeguard model"
-VERSION = 2  # Version 1 lacks `Thresholds.calm` and `Model.attack_trash`.
+# Version 2 lacks the fields `habits` and `calm_novelty`, and 1 also `calm` and `attack_trash`.
+VERSION = 3
 MAX_BYTES = 1 << 29
 
 T = TypeVar("T")

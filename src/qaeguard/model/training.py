@@ -14,7 +14,7 @@ from qaeguard.model.examples import Audit, Examples, giveaway_scores
 from qaeguard.model.grid import Grid
 from qaeguard.model.history import History, Progress, silent
 from qaeguard.model.model import Model
-from qaeguard.model.novelty import BROAD, SHARP, Novelty
+from qaeguard.model.novelty import Novelty
 from qaeguard.model.reasons import Usual
 from qaeguard.model.settings import NOVELTY_BUDGET, Settings
 from qaeguard.model.supervised import Supervised
@@ -98,6 +98,7 @@ def train(
     # Labels that name attacks show that someone looked; other benign flows may hide some.
     vetted = labels is not None and bool(np.any(labels))
     trim = not vetted if settings.trim is None else settings.trim
+    habits = not settings.benign_only if settings.habits is None else settings.habits
     budgeted = settings.false_alarms is not None
     with_novelty = settings.benign_only or (
         settings.novelty and len(benign) >= MIN_BENIGN_FOR_NOVELTY
@@ -109,9 +110,11 @@ def train(
 
     with ThreadPoolExecutor(1) as aside:
         novelty = None
-        if with_novelty:
-            focus, counts = BROAD if settings.benign_only else SHARP, examples.benign[fitting]
-            novelty = aside.submit(Novelty.fit, grid, cells[:, fitting], counts, focus)
+        normal = grid, cells[:, fitting], examples.benign[fitting]
+        if with_novelty and habits:
+            novelty = aside.submit(Novelty.of_habits, *normal, splitting)
+        elif with_novelty:
+            novelty = aside.submit(Novelty.of_autoencoder, *normal)
         usual = aside.submit(lambda: tuple(map(Usual.of, examples.frame[fitting[:_USUAL_ROWS]])))
         merit = giveaway_scores(examples, cells, grid.width)
         stages: dict[str, Any] = {"history": History()}
@@ -120,11 +123,8 @@ def train(
             seen[benign[~fits]] *= not budgeted  # A budget needs benign flows that it never saw.
 
             def fit(on: Executor | None) -> dict[str, Any]:
-                own, random = (
-                    replace(settings, novelty=with_novelty),
-                    np.random.default_rng(learning),
-                )
-                trainer = Supervised(own, random, History(), progress, on)
+                own = replace(settings, novelty=with_novelty)
+                trainer = Supervised(own, np.random.default_rng(learning), History(), progress, on)
                 return trainer.fit(replace(examples, benign=seen), grid, cells, merit)
 
             stages = fit(None) if executor is None else executor.run(fit)

@@ -100,6 +100,7 @@ _overload([operator.add, operator.iadd], "fadd")
 _overload([operator.sub], "fsub")
 _overload([operator.mul, operator.imul], "fmul")
 _overload([operator.truediv], "fdiv")
+maximum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 
 
 def _pointer(context: Any, builder: ir.IRBuilder, kinds: Any, values: Sequence[Any]) -> Any:
