@@ -45,10 +45,15 @@ def cell(run: Run) -> str:
     return f"{run.seconds:.2f} s, {run.megabytes:,.0f} MB"
 
 
-def beside(name: str, ours: Run, script: str, path: Path, repeats: int = 3) -> tuple:
-    """Return a row that holds our whole process against a peer's, and against its work alone."""
-    peer = process([sys.executable, "-c", script, path], repeats)
-    work = float(peer.output.split()[-1])
+def beside(name: str, words: list, script: str, path: Path, rounds: int = 7) -> tuple:
+    """Return a row that holds our whole process against a peer's, and against its work alone.
+
+    The two take turns, so that a busy host slows both.
+    """
+    peer_words = [sys.executable, "-c", script, path]
+    turns = [(command(*words, path), process(peer_words)) for _ in range(rounds)]
+    ours, peer = map(min, zip(*turns, strict=True))
+    work = min(float(run.output.split()[-1]) for _, run in turns)
     ratios = f"{ours.seconds / peer.seconds:.2f} ({ours.seconds / work:.2f})"
     return name, cell(ours), f"{peer.seconds:.2f} s ({work:.2f} s)", ratios
 
@@ -80,11 +85,11 @@ def targets(folder: Path) -> Iterator[tuple]:
     """Time the commands that have a target."""
     kdd, out = DATA / "kdd99/kddcup.data_10_percent.gz", folder / "out.parquet"
     models = {name: folder / f"{name}.qae" for name in ("kdd", "zeek", "other")}
-    trained = command("train", kdd, "-o", models["kdd"], repeats=4)
-    yield beside("`train`, 494,021 KDD99 rows; LightGBM", trained, LIGHTGBM, kdd, 4)
-    large = more_kdd(folder, 10)
-    more = command("train", large, "-o", models["other"])
-    yield beside("`train`, ten times the rows and the distinct rows", more, LIGHTGBM, large, 1)
+    yield beside(
+        "`train`, 494,021 KDD99 rows; LightGBM", ["train", "-o", models["kdd"]], LIGHTGBM, kdd
+    )
+    large, words = more_kdd(folder, 10), ["train", "-o", models["other"]]
+    yield beside("`train`, ten times the rows and the distinct rows", words, LIGHTGBM, large, 2)
     command("train", write("log", 100_000, folder), "-o", models["zeek"])
     log, csv = (write(kind, 5_000_000, folder) for kind in ("log", "csv"))
     for name, model, path in (
@@ -92,8 +97,8 @@ def targets(folder: Path) -> Iterator[tuple]:
         ("5 million Zeek rows", "zeek", log),
         ("5 million Zeek rows as CSV", "zeek", csv),
     ):
-        ours = command("score", models[model], path, "-o", out, repeats=3)
-        yield beside(f"`score` to Parquet, {name}; polars' parse", ours, POLARS, path)
+        words = ["score", models[model], "-o", out]
+        yield beside(f"`score` to Parquet, {name}; polars' parse", words, POLARS, path)
     tenfold = command("score", models["zeek"], *[log] * 10, "-o", out)
     yield "`score`, 50 million Zeek rows", cell(tenfold), "", ""
     small = "score", models["zeek"], write("log", 100, folder)

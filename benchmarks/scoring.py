@@ -32,9 +32,16 @@ def rate(work: Callable[[], object], rows: int, repeats: int = 5) -> float:
     return rows / best_seconds(work, repeats)
 
 
-def one_by_one(work: Callable[[object], object], items: list) -> float:
-    """Return calls a second."""
-    return rate(lambda: [work(item) for item in items], len(items))
+def one_by_one(work: Callable[[object], object], items: list) -> Callable[[], object]:
+    """Return the work of calling once for each item."""
+    return lambda: [work(item) for item in items]
+
+
+def in_turn(ours: Callable, theirs: Callable, rows: int, rounds: int) -> tuple[str, str, str]:
+    """Show two rates and their ratio. The two take turns, so that a busy host slows both."""
+    turns = [[rate(work, rows, 1) for work in (ours, theirs)] for _ in range(rounds)]
+    fast, rival = np.max(turns, axis=0)
+    return f"{fast:,.0f}", f"{rival:,.0f}", f"{fast / rival:.1f}"
 
 
 def frames(name: str, features: pl.DataFrame, labels: np.ndarray, sizes: list[int]) -> Iterator:
@@ -46,13 +53,10 @@ def frames(name: str, features: pl.DataFrame, labels: np.ndarray, sizes: list[in
     ours = one_by_one(detector.model_.score_one, features[:2000].rows(named=True))
     matrix = np.ascontiguousarray(trees.matrix(features[:2000]))
     theirs = one_by_one(partial(trees.booster.predict, num_threads=1), list(matrix[:, None]))
-    yield name, "one flow at a time", f"{ours:,.0f}", f"{theirs:,.0f}", f"{ours / theirs:.1f}", ""
+    yield name, "one flow at a time", *in_turn(ours, theirs, 2000, 15), ""
     for size in sizes:
-        frame, repeats = features[:size], 2 if size > 1e6 else 7
-        ours, theirs = (
-            rate(partial(m.decision_function, frame), size, repeats) for m in (detector, trees)
-        )
-        yield name, f"{size:,}", f"{ours:,.0f}", f"{theirs:,.0f}", f"{ours / theirs:.1f}", svc
+        ours, theirs = (partial(m.decision_function, features[:size]) for m in (detector, trees))
+        yield name, f"{size:,}", *in_turn(ours, theirs, size, 2 if size >= 1e6 else 15), svc
         svc = ""
 
 
