@@ -19,20 +19,28 @@ def losses(habits, states):
     return 1 - ((states @ habits.T) ** 2).max(axis=1)
 
 
-@given(st.integers(0, 2**32 - 1), st.integers(1, HABITS // 2), st.integers(1, 20))
+@given(st.integers(0, 2**32 - 1), st.integers(1, HABITS // 2), st.integers(2, 20))
 def test_each_of_a_few_states_becomes_a_habit_and_keeps_a_floor(seed, distinct, copies):
     random = np.random.default_rng(seed)
     states = normalised(1 + random.random((distinct, 12), np.float32), 12).repeat(copies, axis=0)
-    habits = find_habits(states, 1 + random.random(len(states)), random)
+    habits = find_habits(states, 1 + random.random(len(states)), np.ones(len(states)), random)
     assert len(habits) == distinct
     np.testing.assert_allclose(losses(habits, states), 1e-4, rtol=0.02)
+
+
+@given(st.integers(0, 2**32 - 1), st.integers(2, 400))
+def test_no_habit_is_a_flow_that_came_once(seed, rows):
+    random = np.random.default_rng(seed)
+    states = normalised(1 + 5 * random.random((rows, 40), np.float32), 40)
+    habits = find_habits(states, np.ones(rows), np.ones(rows), random)
+    assert losses(normalised(habits, 40), states).min() > 1e-3
 
 
 def test_a_blend_of_two_habits_is_novel():
     random = np.random.default_rng(0)
     two = np.array([[3, 2, 0, 0], [3, 0, 2, 0]])
     states = normalised(np.float32(two.repeat(500, axis=0) + random.normal(0, 0.05, (1000, 4))), 4)
-    habits = find_habits(states, np.ones(1000), random)
+    habits = find_habits(states, np.ones(1000), np.ones(1000), random)
     blend = normalised(two.mean(axis=0, keepdims=True), 4)  # No autoencoder would lose it.
     assert losses(habits, blend)[0] > 20 * losses(habits, states).max()
 

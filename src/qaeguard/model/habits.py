@@ -7,23 +7,29 @@ _ROUNDS = 3
 _LEAST_FLOOR = 1e-4  # Float32 cannot tell smaller losses of fidelity apart.
 
 
-def find_habits(states: np.ndarray, weights: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def find_habits(
+    states: np.ndarray, weights: np.ndarray, counts: np.ndarray, random: np.random.Generator
+) -> np.ndarray:
     """Cluster unit states (rows, k) with weights (rows,) by k-means++ on 1 − fidelity.
+
+    A habit takes at least two flows, by `counts` (rows,), so no model gives a lone flow away.
 
     Returns:
         (habits, k) the centres, a little shorter than 1. So a flow that repeats a habit exactly
         still loses half of the mean loss, and the logarithm of novelty stays in bounds.
     """
-    seeds, losses = [], np.ones(len(states), np.float32)
-    for draw in random.random(HABITS):
+    seeds, losses, counts = [], np.ones(len(states), np.float32), counts.clip(1)
+    for draw in random.random(np.clip(int(counts.sum()) // 2, 1, HABITS)):
         reach = (weights * losses).cumsum()
         seeds.append(reach.searchsorted(draw * reach[-1]))
         losses = np.minimum(losses, np.abs(1 - (states @ states[seeds[-1]]) ** 2))
     habits = states[np.unique(seeds)]
     for _ in range(_ROUNDS):
+        nearest = (states @ habits.T).argmax(axis=1)
         members = np.zeros((len(habits), len(states)), np.float32)
-        members[(states @ habits.T).argmax(axis=1), np.arange(len(states))] = weights
-        habits = (members @ states)[members.any(axis=1)]
+        members[nearest, np.arange(len(states))] = weights
+        flows = np.bincount(nearest, counts, len(habits))
+        habits = members[flows >= min(2, flows.max())] @ states
         habits /= np.linalg.norm(habits, axis=1, keepdims=True)
     loss = np.average(1 - (states @ habits.T).max(axis=1) ** 2, weights=weights)
     return habits * np.float32(np.sqrt(1 - loss / 2 - _LEAST_FLOOR))

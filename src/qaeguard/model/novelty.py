@@ -148,7 +148,7 @@ class Novelty:
         weights = _thinned(weights, _HABIT_ROWS)
         rows = np.flatnonzero(weights)
         states = normalised(lookup.values(cells.take(rows, axis=1)), len(lookup.columns))
-        return cls(lookup, habits=find_habits(states, weights[rows], random))
+        return cls(lookup, habits=find_habits(states, weights[rows], counts[rows], random))
 
     @property
     def matrix(self) -> np.ndarray:
