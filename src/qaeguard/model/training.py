@@ -108,13 +108,12 @@ def train(
         keep = unsuspected(grid, cells[:, benign], examples.benign[benign])
     fitting, calibration = benign[fits & keep], calibration * keep
 
-    with ThreadPoolExecutor(1) as aside:
-        novelty = None
+    def fit_novelty() -> Novelty:
         normal = grid, cells[:, fitting], examples.benign[fitting]
-        if with_novelty and habits:
-            novelty = aside.submit(Novelty.of_habits, *normal, splitting)
-        elif with_novelty:
-            novelty = aside.submit(Novelty.of_autoencoder, *normal)
+        return Novelty.of_habits(*normal, splitting) if habits else Novelty.of_autoencoder(*normal)
+
+    with ThreadPoolExecutor(1) as aside:
+        novelty = aside.submit(fit_novelty) if with_novelty else None
         usual = aside.submit(lambda: tuple(map(Usual.of, examples.frame[fitting[:_USUAL_ROWS]])))
         merit = giveaway_scores(examples, cells, grid.width)
         stages: dict[str, Any] = {"history": History()}
