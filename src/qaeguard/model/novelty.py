@@ -81,16 +81,19 @@ def _encoding(grid: Grid, cells: np.ndarray, weights: np.ndarray, size: int) -> 
     return Lookup(np.array([0, *(place for _, place, _ in offers)], np.uint32), tables)
 
 
-def _tempered(counts: np.ndarray) -> np.ndarray:
-    return counts**_TEMPER / (counts**_TEMPER).sum()
+def _encoding_and_sample(
+    grid: Grid, cells: np.ndarray, counts: np.ndarray, size: int, rows: int
+) -> tuple[Lookup, np.ndarray]:
+    """Return an encoding of `size` amplitudes, and shares (n,) of which at most `rows` are not 0.
 
-
-def _thinned(weights: np.ndarray, rows: int) -> np.ndarray:
-    """Round shares (n,) to multiples of 1 / rows, so that the rows kept stand for the others."""
+    Light rows are thinned, and those kept stand for the others.
+    """
+    weights = counts**_TEMPER / (counts**_TEMPER).sum()
+    lookup = _encoding(grid, cells, weights, size)
     if len(weights) <= rows:
-        return weights
+        return lookup, weights
     reach = np.floor(weights.cumsum() * rows + 0.5)
-    return np.diff(reach, prepend=0) / reach[-1]
+    return lookup, np.diff(reach, prepend=0) / reach[-1]
 
 
 def trash_observable(density: np.ndarray, ridge: float) -> np.ndarray:
@@ -126,9 +129,8 @@ class Novelty:
         cls, grid: Grid, cells: np.ndarray, counts: np.ndarray, ridge: float = RIDGE
     ) -> "Novelty":
         """Fit the best autoencoder."""
-        weights = _tempered(counts)
-        lookup = _encoding(grid, cells, weights, max(96, 2 * len(grid.columns) + 14))
-        weights = _thinned(weights, _FIT_ROWS)
+        size = max(96, 2 * len(grid.columns) + 14)
+        lookup, weights = _encoding_and_sample(grid, cells, counts, size, _FIT_ROWS)
         density, mean_square = np.zeros((len(lookup.columns),) * 2), 0.0
         for rows in blocks(np.flatnonzero(weights), 4096):
             values = lookup.values(cells.take(rows, axis=1)).T
@@ -143,9 +145,8 @@ class Novelty:
         cls, grid: Grid, cells: np.ndarray, counts: np.ndarray, random: np.random.Generator
     ) -> "Novelty":
         """Find the habits."""
-        weights = _tempered(counts)
-        lookup = _encoding(grid, cells, weights, max(48, len(grid.columns) + 23))
-        weights = _thinned(weights, _HABIT_ROWS)
+        size = max(48, len(grid.columns) + 23)
+        lookup, weights = _encoding_and_sample(grid, cells, counts, size, _HABIT_ROWS)
         rows = np.flatnonzero(weights)
         states = normalised(lookup.values(cells.take(rows, axis=1)), len(lookup.columns))
         return cls(lookup, habits=find_habits(states, weights[rows], counts[rows], random))
