@@ -42,7 +42,9 @@ def test_a_saved_model_is_the_same_model(model, traffic, tmp_path):
         assert copy.assess(traffic.features).frame().equals(model.assess(traffic.features).frame())
 
 
-@pytest.mark.parametrize("stored", sorted(path.stem for path in STORED.glob("*.qae")))
+@pytest.mark.parametrize(
+    "stored", ["v1-default", "v1-paper", "v1-benign-only", "v2-default", "v3-default"]
+)
 def test_a_stored_file_gives_the_scores_that_it_gave(stored):
     version, name = stored.split("-", 1)
     expected = pl.read_csv(STORED / f"{version}.csv")
