@@ -132,3 +132,33 @@ def test_commands_import_only_what_they_need(demo, command, unwanted):
     imported = {line.split("|")[-1].strip() for line in log.splitlines()}
     assert "typer" in imported
     assert not imported & unwanted
+
+
+def test_the_version_is_shown(run):
+    assert run("--version").stdout == f"qaeguard {qaeguard.__version__}\n"
+
+
+def test_a_tables_letter_case_counts_only_where_training_showed_that_it_does(run, tmp_path):
+    random, model = np.random.default_rng(0), tmp_path / "m.qae"
+    table = pl.DataFrame(
+        {
+            "service": random.choice(["Web", "mail", "SSH"], 600),
+            "flags": random.choice(["s", "S"], 600),
+            "size": random.integers(100, size=600),
+        }
+    ).with_columns(label=(pl.col("service") == "SSH") | (pl.col("flags") == "s"))
+
+    def scores(*changes):
+        return pl.read_csv(
+            io.StringIO(
+                run("score", model, "-", input=table.with_columns(changes).write_csv()).stdout
+            )
+        )["score"]
+
+    told = " ".join(run("train", "-", "-o", model, input=table.write_csv()).stdout.split())
+    assert "flags holds both" in told
+    assert "service holds both" not in told
+    clean, service = scores(), pl.col("service").str
+    assert clean.equals(scores(service.to_uppercase()))
+    assert clean.equals(scores(service.to_lowercase()))
+    assert not clean.equals(scores(pl.col("flags").str.to_uppercase()))

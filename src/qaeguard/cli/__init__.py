@@ -5,9 +5,11 @@ import gc
 import logging
 import os
 import sys
+from typing import Annotated
 
 import typer
 
+import qaeguard
 from qaeguard.cli import calibrate, demo, evaluate, export, inspect, reproduce, score, train, watch
 from qaeguard.cli.console import Messages, say
 from qaeguard.errors import InputError
@@ -28,6 +30,21 @@ app.command()(watch.watch)
 app.command()(inspect.inspect)
 app.command()(export.export)
 app.command()(reproduce.reproduce)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"qaeguard {qaeguard.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version and exit.", callback=_version)
+    ] = False,
+) -> None:
+    """Take the options that come before a verb."""
 
 
 def main() -> None:

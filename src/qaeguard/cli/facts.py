@@ -25,6 +25,10 @@ def data_facts(model: "Model") -> Facts:
         named = ", ".join(f"{name} ({_percent(score)})" for name, score in audit.giveaways.items())
         yield "Giveaways", f"one column alone nearly gives the label, so beware: {named}"
     yield "Features", ", ".join(model.features)
+    for column in model.grid.columns if model.sensor == "table" else ():
+        if twins := sorted(column.case_twins, key=str.lower):
+            named = " and ".join(map(repr, twins[:2]))
+            yield "Letter case", f"{column.name} holds both {named}, so case counts in that column"
     if audit.unused:
         yield (
             "No amplitude",

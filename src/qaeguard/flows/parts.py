@@ -1,7 +1,8 @@
 """A piece of the input, and its conversion from cells to flows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -44,7 +45,7 @@ class Part:
         seen = cells.height
         cells = _only_flows(cells, plan)
         tally = self.tally + tally + Tally(read=seen - cells.height, skipped=seen - cells.height)
-        features, faults = _features(cells, plan)
+        features, faults = _features(cells, plan, self.options)
         identity = _identity(self.file, cells, features, plan)
         labels, families = self._labels(cells)
         flows = Flows(features, labels, families, identity, plan.sensor, plan.left_out)
@@ -85,7 +86,13 @@ def _only_flows(cells: pl.DataFrame, plan: Plan) -> pl.DataFrame:
     return cells
 
 
-def _features(cells: pl.DataFrame, plan: Plan) -> tuple[pl.DataFrame, pl.Series | None]:
+def _respelt(spellings: Mapping[str, str], value: str) -> str:
+    return spellings.get(value.lower(), value)
+
+
+def _features(
+    cells: pl.DataFrame, plan: Plan, options: ReadOptions
+) -> tuple[pl.DataFrame, pl.Series | None]:
     """Convert the features, and say for each row what is wrong with it, if any row is wrong."""
     columns, faults = {}, None
     for name, (column, kind) in plan.features.items():
@@ -101,6 +108,8 @@ def _features(cells: pl.DataFrame, plan: Plan) -> tuple[pl.DataFrame, pl.Series 
                 faults = fault if faults is None else faults.fill_null(fault)
         else:
             case = CASES.get((plan.sensor, name), str)
+            if plan.sensor == TABLE.sensor and name in options.spellings:
+                case = partial(_respelt, options.spellings[name])
             columns[name] = to_category(values, case=case, escaped=plan.header.syntax == "zeek")
     features = pl.DataFrame(columns)
     if plan.sensor != TABLE.sensor and all(column.has_nulls() for column in features):

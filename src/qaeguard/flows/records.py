@@ -35,6 +35,8 @@ class ReadOptions:
         file_label: 0 or 1 gives every row that label, whatever the file says.
         labelled: Parse labels, and leave out rows of neither class. If false, keep every row.
         expect: A model's sensor (None accepts any) and its features, each "number" or "category".
+        spellings: How a model spells each column's categories, by their lower case. A `table`
+            that has another letter case is read in the model's.
     """
 
     label: str | None = None
@@ -42,6 +44,7 @@ class ReadOptions:
     file_label: int | None = None
     labelled: bool = True
     expect: tuple[str | None, Mapping[str, str]] | None = None
+    spellings: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,12 @@ def _run(
     return work(model, flows.take(keep(flows)) if keep else flows), flows.tally, part.size
 
 
+def options_for(model: Model) -> ReadOptions:
+    """Return how to read the flows that a model is to score."""
+    expect = model.sensor, model.features
+    return ReadOptions(labelled=False, expect=expect, spellings=model.grid.spellings)
+
+
 def as_read(model: Model | None, flows: Flows) -> Flows:
     """The work that leaves the flows as they are."""
     return flows
@@ -73,8 +79,8 @@ class Inputs:
     def _parts(self, model: Model | None, labelled: bool) -> Iterator[Part]:
         if not self.every_path:
             raise InputError("no input; name at least one file of flows")
-        expect = None if model is None else (model.sensor, model.features)
-        options = ReadOptions(self.label, self.benign, None, labelled, expect)
+        options = ReadOptions() if model is None else options_for(model)
+        options = replace(options, label=self.label, benign=self.benign, labelled=labelled)
         for label, paths in ((None, self.paths), (0, self.benign_paths), (1, self.attack_paths)):
             for part in scan(paths, replace(options, file_label=label)) if paths else ():
                 if options.expect is None and part.load:

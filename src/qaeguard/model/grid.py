@@ -4,6 +4,7 @@ A number's cell is 1 + the count of edges at or under it; a category's is 2 + it
 vocabulary, or 1 if training never saw it. Cell 0 is a missing or infinite value.
 """
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -101,6 +102,12 @@ class Column:
         """The cell of each category."""
         return {None: MISSING} | {value: cell for cell, value in enumerate(self.vocabulary, 2)}
 
+    @property
+    def case_twins(self) -> list[str]:
+        """The categories that differ from another only in letter case."""
+        copies = Counter(value.lower() for value in self.vocabulary)
+        return [value for value in self.vocabulary if copies[value.lower()] > 1]
+
     @cached_property
     def hashed(self) -> np.ndarray:
         """The same as a hash table."""
@@ -125,6 +132,12 @@ class Grid:
     def kinds(self) -> dict[str, str]:
         """Each feature's name, and "number" or "category"."""
         return {c.name: "category" if c.edges is None else "number" for c in self.columns}
+
+    @property
+    def spellings(self) -> dict[str, dict[str, str]]:
+        """The categories by their lower case, in each column where letter case has no meaning."""
+        plain = (c for c in self.columns if c.vocabulary and not c.case_twins)
+        return {c.name: {value.lower(): value for value in c.vocabulary} for c in plain}
 
     def conform(self, table: Any) -> pl.DataFrame:
         """Return the features of a user's table, in order and of their types."""

@@ -16,6 +16,7 @@ from qaeguard.errors import InputError
 from qaeguard.flows import Flows, Part, ReadOptions, Tally
 from qaeguard.flows.plan import make_plan
 from qaeguard.flows.records import MAX_DAMAGE
+from qaeguard.jobs.inputs import options_for
 from qaeguard.model.assessment import VERDICTS
 from qaeguard.model.model import Model
 from qaeguard.monitor import eve, sink
@@ -67,7 +68,7 @@ def _load(path: Path) -> tuple[Model, ReadOptions]:
     blank = pl.DataFrame(schema=kinds).clear(1)
     model.assess(blank)
     model.explain(blank)
-    return model, ReadOptions(labelled=False, expect=(model.sensor, model.features))
+    return model, options_for(model)
 
 
 def _is_pipe(name: str) -> bool:
