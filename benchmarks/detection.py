@@ -5,7 +5,7 @@ Run: python benchmarks/detection.py [--data DIR] [--seeds N] [PART ...]
 
 import argparse
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -59,6 +59,11 @@ def recall_at(labels: np.ndarray, scores: np.ndarray, rate: float = 0.01) -> flo
     return float((scores[labels == 1] > benign[-1 - int(rate * len(benign))]).mean())
 
 
+def ranking(labels: np.ndarray, runs: Iterable[np.ndarray]) -> np.ndarray:
+    """Return the mean AUC, and the mean recall at 1% false alarms, of some runs' scores."""
+    return np.mean([(roc_auc_score(labels, run), recall_at(labels, run)) for run in runs], axis=0)
+
+
 def supervised(train: Flows, test: Flows, seed: int, *, svm: bool = True) -> dict[str, tuple]:
     """Return each model's scores of the test flows, and its verdicts if it has any."""
     ours = Detector(random_state=seed).fit(train.features, train.labels).assess(test.features)
@@ -89,8 +94,7 @@ def labelled(pairs: Pairs, seeds: range) -> None:
                     counts = [int((verdict != y).sum()) for verdict in verdicts]
                     errors = f"{np.mean(counts):,.1f} ({min(counts):,}–{max(counts):,})"
                     accuracy = f"{1 - np.mean(counts) / len(y):.3%}"
-                auc = np.mean([roc_auc_score(y, score) for score in scores])
-                recall = np.mean([recall_at(y, score) for score in scores])
+                auc, recall = ranking(y, scores)
                 yield name, model, errors, accuracy, f"{auc:.4f}", f"{recall:.1%}"
 
     table(["Set", "Model", "Errors (range)", "Accuracy", "AUC", "Recall at 1%"], rows())
@@ -102,23 +106,15 @@ def benign_only(pairs: Pairs, seeds: range) -> None:
     def rows() -> Iterator[tuple]:
         for name, (train, test) in pairs.items():
             y, benign = test.labels, train.take(train.labels == 0).features
-            runs = {
-                "Isolation Forest": [(forest(benign, test.features, s)[1], None) for s in seeds]
-            }
+            peer, recall = ranking(y, [forest(benign, test.features, seed)[1] for seed in seeds])
+            yield name, "Isolation Forest", f"{peer:.4f}", "1.00", f"{recall:.1%}", "", ""
             for model, habits in (("qaeguard", None), ("`--habits`", True)):
                 fresh = (Detector(benign_only=True, habits=habits, random_state=s) for s in seeds)
-                seen = (d.fit(train.features, train.labels).assess(test.features) for d in fresh)
-                runs[model] = [(ours.logit, ours.detected) for ours in seen]
-            aucs = {m: np.mean([roc_auc_score(y, run[0]) for run in runs[m]]) for m in runs}
-            for model, results in runs.items():
-                scores, alarms = zip(*results, strict=True)
-                ratio = (1 - aucs[model]) / (1 - aucs["Isolation Forest"])
-                recall = np.mean([recall_at(y, score) for score in scores])
-                budget = ["", ""]
-                if alarms[0] is not None:
-                    found, false = (np.array(alarms)[:, y == k].mean() for k in (1, 0))
-                    budget = [f"{found:.1%}", f"{false:.3%}"]
-                yield name, model, f"{aucs[model]:.4f}", f"{ratio:.2f}", f"{recall:.1%}", *budget
+                runs = [d.fit(train.features, train.labels).assess(test.features) for d in fresh]
+                auc, recall = ranking(y, [run.logit for run in runs])
+                found, false = (np.mean([run.detected[y == k] for run in runs]) for k in (1, 0))
+                ranked = f"{auc:.4f}", f"{(1 - auc) / (1 - peer):.2f}", f"{recall:.1%}"
+                yield name, model, *ranked, f"{found:.1%}", f"{false:.3%}"
 
     header = ["Set", "Model", "AUC", "Ratio of 1 − AUC", "Recall at 1%", "Recall", "False alarms"]
     table(header, rows())
