@@ -121,6 +121,20 @@ def test_false_alarms_keep_to_the_budget(synthetic, model, quiet, rate, least):
         assert budgeted.thresholds.supported
 
 
+def test_strange_flows_unlike_known_attacks_are_mostly_novel(synthetic, quiet):
+    flows, random = synthetic(40_000, 0), np.random.default_rng(0)
+    usual = quiet[0][:2000]
+    strange = usual.with_columns(
+        pl.when(pl.Series(random.random(usual.height) < 0.4))
+        .then(pl.lit("other" if column.dtype == pl.String else 1e9))
+        .otherwise(column)
+        .alias(column.name)
+        for column in usual
+    )
+    models = (train(flows.features, flows.labels, Settings(seed=seed)) for seed in range(3))
+    assert np.mean([model.assess(strange).verdict == NOVEL for model in models]) > 0.6
+
+
 def test_too_few_flows_do_not_support_a_budget(quiet):
     assert not train(quiet[0][:2000], None, Settings(benign_only=True)).thresholds.supported
 

@@ -24,8 +24,6 @@ _RATES = {"encoding": 0.02, "encoder": 0.005, "kernel": 0.004, "observable": 0.0
 _WARM_UP = 50
 SWAP_WEIGHT = 0.001
 _JITTER = 0.9  # Gaussian noise on the learned amplitudes, without which the tables memorise.
-_DECOY_JITTER = 0.65  # Decoys do part of that work.
-_DECOY_ROWS, _DECOY_WEIGHT = 0.25, 0.05  # Their number and weight, where a real row's are 1.
 _ROUND = 200  # Steps between two scorings of all rows.
 _HARD_SHARE = 0.7
 _BLOCK = 8192  # Rows that one thread scores at a time.
@@ -178,26 +176,17 @@ def descend(
     rows: Rows,
     targets: np.ndarray,
     weights: np.ndarray,
-    decoys: np.ndarray | None,
     history: History,
     progress: Progress,
 ) -> None:
-    """Train on rows with their shares of attack labels (rows,) and their weights (rows,).
-
-    A learned encoding may also take the cells (columns, n) of decoys, some in each batch.
-    """
+    """Train on rows with their shares of attack labels (rows,) and their weights (rows,)."""
     settings, random, encoding = descent.settings, descent.random, descent.encoding
     size = settings.batch_size or BATCH_SIZE
     # Few rows are learnt, and then memorised, long before the full schedule ends.
     steps = min(STEPS, 200 + len(targets) // 8) if settings.steps is None else settings.steps
     chances = weights = weights / weights.sum()
     targets, by_row = targets.astype(np.float32), np.ascontiguousarray(rows.cells.T)
-    real, extra, blur = len(targets), 0, _JITTER
-    if decoys is not None:
-        extra, blur = int(_DECOY_ROWS * size), _DECOY_JITTER
-        by_row = np.concatenate([by_row, decoys.T])
-    labels = np.pad(targets, (0, len(by_row) - real), constant_values=1)
-    jitter = blur * random.standard_normal((descent.encoder.size, 8 * size + extra), np.float32)
+    jitter = _JITTER * random.standard_normal((descent.encoder.size, 8 * size), np.float32)
     jitter[0] = 0
     losses = []
     for step in range(steps):
@@ -209,17 +198,15 @@ def descend(
                 chances = _HARD_SHARE * hard / hard.sum() + (1 - _HARD_SHARE) * weights
             batches = _draw(chances, (_ROUND, size), random)
             # Undoing the sampling only in part leaves the hard rows some extra weight.
-            parts = np.sqrt(weights[batches] / chances[batches])
-            batches = np.hstack([batches, random.integers(real, len(by_row), (_ROUND, extra))])
-            parts = np.float32(np.hstack([parts, np.full((_ROUND, extra), _DECOY_WEIGHT)]) / size)
+            parts = (np.sqrt(weights[batches] / chances[batches]) / size).astype(np.float32)
         batch = batches[step % _ROUND]
         if encoding:
             cells = np.ascontiguousarray(by_row[batch].T)
             values, shift = encoding.values(cells), random.integers(7 * size)
-            values += jitter[: len(values), shift : shift + len(batch)]
+            values += jitter[: len(values), shift : shift + size]
         else:
             values = rows.given.take(batch, axis=1)
-        loss, gradients, d_values = descent.gradients(values, labels[batch], parts[step % _ROUND])
+        loss, gradients, d_values = descent.gradients(values, targets[batch], parts[step % _ROUND])
         pace = min(1, (step + 1) / _WARM_UP) * (1 - step / steps)
         descent.step(gradients, pace)
         if encoding:

@@ -8,7 +8,6 @@ import numpy as np
 from qaeguard.errors import InputError
 from qaeguard.model import svm
 from qaeguard.model.building import new_autoencoder, new_feature_map
-from qaeguard.model.decoys import MIN_BENIGN_FOR_DECOYS, make_decoys
 from qaeguard.model.encoding import Lookup, Rows, ZScore, n_qubits_for, normalised, numbers_of
 from qaeguard.model.examples import Examples, signed_rows
 from qaeguard.model.families import Families, family_rows
@@ -103,7 +102,7 @@ class Supervised:
             rows = zscore.rows(cells, numbers)
         source = _Source(rows, learned.lookup() if learned else None, 2**n_qubits)
         if self.settings.optimizer == "adam":
-            classifier = self._by_gradients(start, learned, source, examples, grid)
+            classifier = self._by_gradients(start, learned, source, examples)
         else:
             classifier = self._by_measurements(start, source, examples)
         self._summarise(classifier, source, examples.weights)
@@ -123,7 +122,6 @@ class Supervised:
         learned: LearnedEncoding | None,
         source: _Source,
         examples: Examples,
-        grid: Grid,
     ) -> Classifier:
         if self.executor is not None:
             raise InputError("a device gives no exact gradients; use the optimizer cobyla+spsa")
@@ -131,16 +129,12 @@ class Supervised:
         total = examples.weights
         targets = np.divide(examples.attack, total, out=np.zeros(len(total)), where=total > 0)
         weights = np.sqrt(total)  # A flood of one row must not drown the others.
-        benign, decoys = weights * (1 - targets), None
-        if learned and self.settings.novelty and np.count_nonzero(benign) >= MIN_BENIGN_FOR_DECOYS:
-            columns = np.unique(learned.columns)
-            decoys = make_decoys(grid, source.rows.cells, benign, columns, self.random)
-        descend(descent, source.rows, targets, weights, decoys, self.history, self.progress)
+        descend(descent, source.rows, targets, weights, self.history, self.progress)
         source.lookup = learned.lookup() if learned else None
         classifier = descent.classifier()
         if self.settings.shots or self.settings.device_noise:
             return classifier  # The SVM's W ignores the variance that shots give it.
-        chosen, signs, shares = signed_rows(benign, weights * targets)
+        chosen, signs, shares = signed_rows(weights * (1 - targets), weights * targets)
         space, guess = descent.space, descent.decisions(source.rows)[chosen]
         self.progress("Support vectors", 0, 1)
         rarer = min(shares[signs > 0].sum(), shares[signs < 0].sum())
