@@ -14,16 +14,14 @@ from qaeguard.errors import InputError, require
 from qaeguard.flows.delimited import numbered
 from qaeguard.flows.header import Header
 from qaeguard.flows.layouts import NFSTREAM
+from qaeguard.flows.packets import broken_bytes
 from qaeguard.flows.parts import Cells, Part
 from qaeguard.flows.plan import Plan, make_plan
-from qaeguard.flows.records import ReadOptions, Tally
+from qaeguard.flows.records import ReadOptions, Tally, rejection
 from qaeguard.flows.sample import examine
 from qaeguard.flows.sources import Source
 
 PARQUET_MAGIC = b"PAR1"
-CAPTURE_MAGICS = tuple(
-    map(bytes.fromhex, ("d4c3b2a1", "a1b2c3d4", "4d3cb2a1", "a1b23c4d", "0a0d0d0a"))
-)
 # About 32 MB of parsed values.
 _CELLS_PER_PART = 4_000_000
 _SAMPLE_ROWS = 10_000
@@ -116,3 +114,6 @@ def capture_parts(source: Source, options: ReadOptions) -> Iterator[Part]:
                 first += len(batch)
         except ValueError as error:
             raise InputError(f"{source.name} is not a sound packet capture: {error}") from error
+        if lost := broken_bytes(path):
+            reason = f"the capture is cut short or damaged in its last {lost:,} bytes"
+            yield Part(source.name, plan, options, tally=rejection(source.name, [first], [reason]))

@@ -14,8 +14,9 @@ from typing import TypeVar
 
 import polars as pl
 
-from qaeguard.flows.frames import CAPTURE_MAGICS, PARQUET_MAGIC, capture_parts, parquet_parts
+from qaeguard.flows.frames import PARQUET_MAGIC, capture_parts, parquet_parts
 from qaeguard.flows.header import Header
+from qaeguard.flows.packets import CAPTURE_MAGICS
 from qaeguard.flows.parts import Part
 from qaeguard.flows.plan import Plan
 from qaeguard.flows.records import Flows, NotFlowsError, OtherLogError, ReadOptions, Tally, concat

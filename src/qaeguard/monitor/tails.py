@@ -8,7 +8,8 @@ from pathlib import Path
 
 from qaeguard.errors import InputError
 from qaeguard.flows import NotFlowsError, Part, ReadOptions, Splitter
-from qaeguard.flows.frames import CAPTURE_MAGICS, PARQUET_MAGIC
+from qaeguard.flows.frames import PARQUET_MAGIC
+from qaeguard.flows.packets import CAPTURE_MAGICS
 from qaeguard.flows.sources import ZIP_MAGIC, compressed, open_sources
 from qaeguard.monitor.finding import Role
 from qaeguard.monitor.positions import HEAD, MARK, Position
