@@ -17,7 +17,7 @@ from common import DATA, SPLITS, table
 import qaeguard
 from qaeguard.devices import estimate, open_device
 from qaeguard.model.settings import Settings
-from qaeguard.model.training import train
+from qaeguard.training.pipeline import train
 
 SETS = ("IoT-23", "Bot-IoT", "KDD99 distinct")
 

@@ -22,10 +22,10 @@ import qaeguard
 from qaeguard.devices.translate import to_qiskit
 from qaeguard.model.model import Model
 from qaeguard.model.settings import Settings
-from qaeguard.model.training import train
 from qaeguard.quantum import library
 from qaeguard.quantum.circuit import Circuit, Noise
 from qaeguard.quantum.executor import Simulator
+from qaeguard.training.pipeline import train
 
 KERNEL_ROWS = 24  # 276 entries.
 

@@ -18,7 +18,7 @@ from sklearn.svm import SVC
 from tables import narrow, wide
 
 import qaeguard
-from qaeguard.model.lowering import classifier_arrays
+from qaeguard.model.runtime.lowering import classifier_arrays
 from qaeguard.model.stages import Classifier
 from qaeguard.quantum.circuit import Circuit
 from qaeguard.quantum.engine import new_tile

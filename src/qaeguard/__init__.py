@@ -8,26 +8,26 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from qaeguard.errors import InputError as InputError
+    from qaeguard.estimators.detector import Detector as Detector
+    from qaeguard.estimators.detector import load as load
+    from qaeguard.estimators.qsvc import QSVC as QSVC
+    from qaeguard.estimators.qsvc import TrainableQuantumKernel as TrainableQuantumKernel
+    from qaeguard.estimators.transformers import AmplitudeEncoder as AmplitudeEncoder
+    from qaeguard.estimators.transformers import QuantumAutoencoder as QuantumAutoencoder
     from qaeguard.flows import Flows as Flows
     from qaeguard.flows import read as read
-    from qaeguard.model.detector import Detector as Detector
-    from qaeguard.model.detector import load as load
     from qaeguard.model.model import Model as Model
-    from qaeguard.model.qsvc import QSVC as QSVC
-    from qaeguard.model.qsvc import TrainableQuantumKernel as TrainableQuantumKernel
-    from qaeguard.model.transformers import AmplitudeEncoder as AmplitudeEncoder
-    from qaeguard.model.transformers import QuantumAutoencoder as QuantumAutoencoder
 
 _HOMES = {
-    "AmplitudeEncoder": "model.transformers",
-    "Detector": "model.detector",
+    "AmplitudeEncoder": "estimators.transformers",
+    "Detector": "estimators.detector",
     "Flows": "flows",
     "InputError": "errors",
     "Model": "model.model",
-    "QSVC": "model.qsvc",
-    "QuantumAutoencoder": "model.transformers",
-    "TrainableQuantumKernel": "model.qsvc",
-    "load": "model.detector",
+    "QSVC": "estimators.qsvc",
+    "QuantumAutoencoder": "estimators.transformers",
+    "TrainableQuantumKernel": "estimators.qsvc",
+    "load": "estimators.detector",
     "read": "flows",
 }
 __all__ = list(_HOMES)

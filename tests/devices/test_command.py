@@ -17,7 +17,7 @@ from qaeguard.cli import main
 from qaeguard.devices import open_device
 from qaeguard.flows import synthetic_traffic, write_zeek
 from qaeguard.model.settings import Settings
-from qaeguard.model.training import train
+from qaeguard.training.pipeline import train
 
 REAL = ["--backend", "ibm_double", "--shots", "256"]
 

@@ -8,7 +8,7 @@ import qaeguard
 from qaeguard.cli import main
 from qaeguard.flows import synthetic_traffic, write_zeek
 from qaeguard.model.settings import Settings
-from qaeguard.model.training import train
+from qaeguard.training.pipeline import train
 
 _PAPER = {"preset": "paper", "rows": 40, "encoder_steps": 25, "steps": 2, "shots": 0}
 _KINDS = {

@@ -11,7 +11,7 @@ from onnxruntime import InferenceSession
 from qaeguard.errors import InputError
 from qaeguard.export.onnx import to_onnx
 from qaeguard.model.settings import Settings
-from qaeguard.model.training import train
+from qaeguard.training.pipeline import train
 
 KINDS = [
     "default",
@@ -48,7 +48,7 @@ def assert_same(model, frame):
 def awkward(model, rows=400):
     """Values on and just under the cells' edges, and missing, extreme and unseen ones."""
     random, columns = np.random.default_rng(0), {}
-    for column in model.grid.columns:
+    for column in model.discretiser.columns:
         if column.edges is None:
             pool = pl.Series([*column.vocabulary, None, "never seen", "é"])
         else:

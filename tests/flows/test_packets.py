@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qaeguard.flows import read
-from qaeguard.flows.packets import broken_bytes
+from qaeguard.flows.formats.packets import broken_bytes
 
 
 def packet(port):

@@ -9,7 +9,9 @@ import zstandard
 from polars.testing import assert_frame_equal
 
 from qaeguard.errors import InputError
-from qaeguard.flows import ReadOptions, concat, frames, read, scan, sources, total_size
+from qaeguard.flows import ReadOptions, concat, read, scan, total_size
+from qaeguard.flows.formats import frames
+from qaeguard.flows.io import sources
 
 
 def zipped(data):
@@ -38,9 +40,9 @@ def test_packed_files_and_pipes_are_read_in_parts(packer, form, save, zeek, traf
     parquet = io.BytesIO()
     traffic.write_parquet(parquet)
     path = save(PACKERS[packer](zeek.encode() if form == "zeek" else parquet.getvalue()))
-    parts = pickle.loads(pickle.dumps(list(scan([path], ReadOptions()))))
-    assert_frame_equal(concat(part.parse() for part in parts).features, clean.features)
-    assert 0.6 * total_size([path]) < sum(part.size for part in parts) <= total_size([path])
+    chunks = pickle.loads(pickle.dumps(list(scan([path], ReadOptions()))))
+    assert_frame_equal(concat(chunk.parse() for chunk in chunks).features, clean.features)
+    assert 0.6 * total_size([path]) < sum(chunk.size for chunk in chunks) <= total_size([path])
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(path.read_bytes())))
     assert_frame_equal(read("-").features, clean.features)
 

@@ -9,13 +9,14 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from qaeguard.errors import InputError
-from qaeguard.flows import ReadOptions, Splitter, concat, splitter
+from qaeguard.flows import ReadOptions, Splitter, concat
+from qaeguard.flows.io import splitter
 
 
 def parse(*pieces, **options):
     cutter = Splitter("log", ReadOptions(**options))
-    parts = [part for piece in pieces for part in cutter.feed(piece)] + cutter.close()
-    return concat(part.parse() for part in parts) if parts else None
+    chunks = [chunk for piece in pieces for chunk in cutter.feed(piece)] + cutter.close()
+    return concat(chunk.parse() for chunk in chunks) if chunks else None
 
 
 @pytest.fixture(scope="session", params=["zeek", "json", "csv"])
@@ -26,12 +27,12 @@ def log(request, zeek, zeek_json, traffic):
 @given(cuts=st.lists(st.floats(0, 1), max_size=5))
 def test_a_log_stopped_and_resumed_anywhere_gives_the_same_flows(log, cuts):
     log += log
-    state, parts = None, []
+    state, chunks = None, []
     for end in [*sorted(int(cut * len(log)) for cut in cuts), len(log)]:
         cutter = Splitter("log", ReadOptions(), state)
-        parts += cutter.feed(log[cutter.consumed : end])
+        chunks += cutter.feed(log[cutter.consumed : end])
         state = json.loads(json.dumps(cutter.state()))
-    flows, whole = concat(part.parse() for part in parts), parse(log)
+    flows, whole = concat(chunk.parse() for chunk in chunks), parse(log)
     assert (len(flows), state["consumed"]) == (120, len(log))
     assert_frame_equal(flows.features, whole.features)
     assert_frame_equal(flows.identity, whole.identity)

@@ -2,7 +2,7 @@ import pytest
 
 from qaeguard.flows import read, synthetic_traffic, write_zeek
 from qaeguard.model.settings import Settings
-from qaeguard.model.training import train
+from qaeguard.training.pipeline import train
 
 
 @pytest.fixture(scope="session")

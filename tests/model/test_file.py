@@ -15,10 +15,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qaeguard import InputError, Model
+from qaeguard.features.encoding import ZScore
 from qaeguard.model import storage
-from qaeguard.model.encoding import ZScore
 from qaeguard.model.settings import Settings
-from qaeguard.model.training import train
+from qaeguard.training.pipeline import train
 
 STORED = Path(__file__).parent / "stored"
 

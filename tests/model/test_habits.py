@@ -11,8 +11,8 @@ from qiskit.quantum_info import Statevector
 from sklearn.metrics import roc_auc_score
 
 from qaeguard import Detector, InputError
-from qaeguard.model.encoding import normalised
-from qaeguard.model.habits import HABITS, find_habits
+from qaeguard.features.encoding import normalised
+from qaeguard.training.habits import HABITS, find_habits
 
 
 def losses(habits, states):
@@ -47,7 +47,7 @@ def test_a_blend_of_two_habits_is_novel():
 
 def test_novelty_follows_from_qiskits_swap_test_with_the_nearest_habit(model, traffic):
     flow, novelty, n = traffic.features.filter(traffic.labels == 1)[0], model.novelty, 6
-    x = normalised(novelty.lookup.values(model.grid.cells(flow)).astype(float), 2**n)[0]
+    x = normalised(novelty.lookup.values(model.discretiser.bins(flow)).astype(float), 2**n)[0]
     habits = normalised(novelty.habits.astype(float), 2**n)
     circuit = QuantumCircuit(2 * n + 1)
     circuit.h(0)

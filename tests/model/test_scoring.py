@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
 from qaeguard.errors import InputError
+from qaeguard.features.discretiser import Discretiser
+from qaeguard.features.encoding import normalised
 from qaeguard.model.assessment import BENIGN
-from qaeguard.model.encoding import normalised
-from qaeguard.model.grid import Grid
 from qaeguard.model.settings import Settings
-from qaeguard.model.training import train
 from qaeguard.quantum.executor import Simulator
+from qaeguard.training.pipeline import train
 
 QUICK = {"steps": 5, "encoder_steps": 5, "spsa_a": 0.01, "rows": 150}
 
@@ -46,7 +46,7 @@ def test_the_fast_scorer_agrees_with_the_exact_path(traffic, settings):
 
 
 def novelty_states(model, features):
-    x = model.novelty.lookup.values(model.grid.cells(features)).astype(float)
+    x = model.novelty.lookup.values(model.discretiser.bins(features)).astype(float)
     return normalised(x, x.shape[1])
 
 
@@ -146,19 +146,19 @@ def test_any_value_gets_a_score_and_exactly_the_alarms_pass_a_half(model, traffi
     st.lists(st.floats(), min_size=1, max_size=60), st.lists(st.floats(), min_size=1, max_size=60)
 )
 def test_cells_are_searchsorted(fitted, asked):
-    grid = Grid.fit(pl.DataFrame({"x": fitted * 2}))
-    edges = grid.columns[0].edges
+    discretiser = Discretiser.fit(pl.DataFrame({"x": fitted * 2}))
+    edges = discretiser.columns[0].edges
     for values in (np.array(asked[:5]), np.r_[asked, fitted, edges]):
         expected = np.where(np.isfinite(values), 1 + edges.searchsorted(values, "right"), 0)
-        np.testing.assert_array_equal(grid.cells(pl.DataFrame({"x": values}))[0], expected)
+        np.testing.assert_array_equal(discretiser.bins(pl.DataFrame({"x": values}))[0], expected)
 
 
 @given(*[st.lists(st.text(max_size=20) | st.none(), min_size=1, max_size=60)] * 2)
 def test_categories_find_their_cells(fitted, asked):
-    grid = Grid.fit(pl.DataFrame({"x": fitted}, {"x": pl.String}))
+    discretiser = Discretiser.fit(pl.DataFrame({"x": fitted}, {"x": pl.String}))
     parts = [pl.DataFrame({"x": values}, {"x": pl.String}) for values in (asked, fitted * 25)]
-    expected = [grid.columns[0].codes.get(value, 1) for value in asked + fitted * 25]
-    assert grid.cells(pl.concat(parts, rechunk=False))[0].tolist() == expected
+    expected = [discretiser.columns[0].codes.get(value, 1) for value in asked + fitted * 25]
+    assert discretiser.bins(pl.concat(parts, rechunk=False))[0].tolist() == expected
 
 
 def test_sampled_decisions_scatter_by_their_standard_error(traffic):

@@ -7,14 +7,14 @@ import pytest
 from sklearn.svm import SVC
 
 from qaeguard.errors import InputError
-from qaeguard.model import svm
-from qaeguard.model.building import new_feature_map
 from qaeguard.model.model import Model
-from qaeguard.model.optimizers import spsa
 from qaeguard.model.settings import Settings
-from qaeguard.model.staged import Protocol
-from qaeguard.model.training import train
 from qaeguard.quantum.executor import Simulator
+from qaeguard.training import svm
+from qaeguard.training.initialisation import new_feature_map
+from qaeguard.training.optimizers import spsa
+from qaeguard.training.pipeline import train
+from qaeguard.training.protocol import Protocol
 
 
 class Recorder(Simulator):

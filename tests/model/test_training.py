@@ -8,17 +8,17 @@ import pytest
 from sklearn.svm import SVC
 
 from qaeguard.errors import InputError
-from qaeguard.model import svm
 from qaeguard.model.assessment import BENIGN, NOVEL
-from qaeguard.model.building import new_autoencoder, new_feature_map
-from qaeguard.model.joint import SWAP_WEIGHT, Descent
-from qaeguard.model.learned import LearnedEncoding
-from qaeguard.model.primal import expectations
 from qaeguard.model.settings import Settings
 from qaeguard.model.stages import Classifier
-from qaeguard.model.training import train
 from qaeguard.quantum import library
 from qaeguard.quantum.embedding import embedding
+from qaeguard.training import svm
+from qaeguard.training.initialisation import new_autoencoder, new_feature_map
+from qaeguard.training.joint import SWAP_WEIGHT, Descent
+from qaeguard.training.learned import LearnedEncoding
+from qaeguard.training.pipeline import train
+from qaeguard.training.primal import expectations
 
 
 @pytest.mark.parametrize(
@@ -59,17 +59,17 @@ def test_joint_gradients_agree_with_finite_differences(changes):
 
 
 def test_the_encodings_gradient_is_its_transpose(model, traffic):
-    random, cells = np.random.default_rng(0), model.grid.cells(traffic.features)
+    random, bins = np.random.default_rng(0), model.discretiser.bins(traffic.features)
     encoding = LearnedEncoding(
-        model.grid, cells, np.ones(len(traffic)), np.zeros(len(cells)), 32, random
+        model.discretiser, bins, np.ones(len(traffic)), np.zeros(len(bins)), 32, random
     )
     d_values = random.normal(size=(32, len(traffic))).astype(np.float32)
-    before = encoding.values(cells).astype(float)
-    gradient = encoding.gradient(cells, d_values)
-    encoding.step(cells, d_values, 0.5)  # Adam's first step is the gradient's sign.
-    change = np.vdot(encoding.values(cells) - before, d_values)
+    before = encoding.values(bins).astype(float)
+    gradient = encoding.gradient(bins, d_values)
+    encoding.step(bins, d_values, 0.5)  # Adam's first step is the gradient's sign.
+    change = np.vdot(encoding.values(bins) - before, d_values)
     assert change == pytest.approx(-0.5 * np.abs(gradient).sum(), rel=1e-3)
-    np.testing.assert_array_equal(encoding.lookup().values(cells).T, encoding.values(cells))
+    np.testing.assert_array_equal(encoding.lookup().values(bins).T, encoding.values(bins))
 
 
 @pytest.mark.parametrize(("candidates", "crowd"), [(100, 10**6), (100, 300)])
@@ -174,7 +174,7 @@ def test_the_audit_finds_repeats_conflicts_and_giveaways():
     frame, labels = pl.concat([frame, frame[:3]]), np.r_[labels, 0, 1, 1]
     audit = train(frame, labels, Settings(steps=5)).audit
     assert (audit.benign, audit.attacks, audit.distinct, audit.conflicting) == (201, 202, 400, 1)
-    assert (list(audit.giveaways), audit.unused) == (["leak"], ("flat",))
+    assert (list(audit.leaks), audit.unused) == (["leak"], ("flat",))
 
 
 @pytest.mark.parametrize("values", [["x", "y"], [6667.0, 6668.0]])

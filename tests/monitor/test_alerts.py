@@ -8,16 +8,17 @@ import pytest
 from rich.console import Console
 from rich.live import Live
 
+from qaeguard.cli.table import Table
 from qaeguard.errors import InputError
 from qaeguard.flows import community_id
 from qaeguard.jobs.inputs import Inputs
 from qaeguard.jobs.training import train_files
 from qaeguard.model.model import Model
 from qaeguard.model.settings import Settings
-from qaeguard.monitor import eve, groups
+from qaeguard.monitor import groups
 from qaeguard.monitor.alarms import AllowList
+from qaeguard.monitor.alerts import eve
 from qaeguard.monitor.state import State
-from qaeguard.monitor.table import Table
 
 
 def row(time=1000, source="10.0.0.1", dest="192.0.2.9", port=23, proto="tcp", history="S"):

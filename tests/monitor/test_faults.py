@@ -14,8 +14,9 @@ import pytest
 from qaeguard.jobs.inputs import Inputs
 from qaeguard.jobs.scoring import score_files
 from qaeguard.model.model import Model
-from qaeguard.monitor import follower, sink
+from qaeguard.monitor.alerts import sink
 from qaeguard.monitor.state import State
+from qaeguard.monitor.tail import follower
 
 
 class Sensor:

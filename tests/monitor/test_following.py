@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from qaeguard.errors import InputError
-from qaeguard.monitor import follower
+from qaeguard.monitor.tail import follower
 
 
 def pack(path, target=None):

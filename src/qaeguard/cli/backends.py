@@ -43,7 +43,7 @@ Journal = Annotated[
 ]
 
 
-def _confirm(plan: "Plan") -> bool:
+def _confirm(plan: Plan) -> bool:
     if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
         raise InputError(
             f"stopped before {plan}: there is no terminal to confirm it on; "
@@ -56,13 +56,13 @@ def _confirm(plan: "Plan") -> bool:
 
 
 def executor(
-    model: "Model",
+    model: Model,
     backend: str | None,
     shots: int | None,
     seed: int,
     cluster: str | None,
     **device_options: Any,
-) -> "Executor | None":
+) -> Executor | None:
     """Return what runs the circuits, or None for exact scoring.
 
     The `device_options` are `open_device`'s, and each has a flag of the same name.

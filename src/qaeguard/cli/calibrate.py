@@ -7,7 +7,7 @@ from typer import Option
 
 from qaeguard.cli import options
 from qaeguard.cli.console import progress_bars, say, show
-from qaeguard.cli.facts import budget_facts
+from qaeguard.cli.summary import budget_summary
 
 
 def calibrate(
@@ -31,5 +31,5 @@ def calibrate(
     with progress_bars() as inputs.progress:
         fitted = calibrate_files(Model.load(model), inputs, false_alarms, trim)
     fitted.model.save(output)
-    show([*budget_facts(fitted.model, fitted.benign_per_day), ("Model", output)])
+    show([*budget_summary(fitted.model, fitted.benign_per_day), ("Model", output)])
     say(inputs.summary("used"))

@@ -9,12 +9,12 @@ from typer import Option
 
 from qaeguard.cli import backends, options
 from qaeguard.cli.console import progress_bars, say
-from qaeguard.cli.facts import budget_facts, circuit_facts, data_facts
+from qaeguard.cli.summary import budget_summary, circuit_summary, data_summary
 from qaeguard.errors import InputError
 from qaeguard.text import printable
 
 if TYPE_CHECKING:
-    from qaeguard.report.findings import Findings
+    from qaeguard.report.summary import Summary
 
 _FAMILIES = 15  # The terminal shows the largest; the JSON and the report have them all.
 
@@ -45,7 +45,7 @@ def evaluate(
     from qaeguard.jobs.evaluating import evaluate_files
     from qaeguard.jobs.inputs import Inputs
     from qaeguard.model.model import Model
-    from qaeguard.report.findings import findings
+    from qaeguard.report.summary import summarise
 
     inputs = Inputs(files or (), benign_files or (), attack_files or (), label, benign)
     if report and report.suffix.lower() not in (".html", ".htm"):
@@ -72,9 +72,9 @@ def evaluate(
             cluster=cluster,
             rows=rows,
             seed=seed,
-            specimens=report is not None,
+            samples=report is not None,
         )
-    found = findings(loaded, done.evaluation, done.traffic.benign_per_day)
+    found = summarise(loaded, done.evaluation, done.traffic.benign_per_day)
     found["method"] = _method(executor)
     sampled = found["rows"] < inputs.tally.kept
     summary = inputs.summary(
@@ -83,15 +83,15 @@ def evaluate(
     if as_json:
         print(json.dumps(found, indent=2, allow_nan=False), flush=True)
     else:
-        show_findings(found)
+        show_summary(found)
     if report:
         from qaeguard.report.document import evaluation_page
 
-        facts = [("Evaluated on", f"{inputs.names}: {summary}"), *data_facts(loaded)]
-        facts += [*circuit_facts(loaded), *budget_facts(loaded), ("SHA-256", loaded.digest)]
+        facts = [("Evaluated on", f"{inputs.names}: {summary}"), *data_summary(loaded)]
+        facts += [*circuit_summary(loaded), *budget_summary(loaded), ("SHA-256", loaded.digest)]
         title = f"Evaluation of {model.name}"
         evaluation_page(
-            loaded, done.evaluation, found, title=title, specimens=done.specimens, facts=facts
+            loaded, done.evaluation, found, title=title, samples=done.samples, facts=facts
         ).save(report)
         say(f"The report is in {report}.")
     say(summary)
@@ -116,7 +116,7 @@ def _table(rows: Sequence[Sequence[str]], align: str) -> None:
         print("  ".join(padded).rstrip(), flush=True)
 
 
-def show_findings(found: "Findings") -> None:
+def show_summary(found: Summary) -> None:
     """Write an evaluation to standard output."""
     from qaeguard.report import wording
 

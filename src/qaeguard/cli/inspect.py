@@ -7,7 +7,7 @@ from typer import Option
 
 from qaeguard.cli import options
 from qaeguard.cli.console import say, show
-from qaeguard.cli.facts import budget_facts, circuit_facts, data_facts
+from qaeguard.cli.summary import budget_summary, circuit_summary, data_summary
 from qaeguard.errors import InputError, require
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _BLOCKS = ["loading", "encoder", "feature-map"]  # Every other circuit starts with one of these.
 
 
-def _show_sizes(classifier: "Classifier") -> None:
+def _show_sizes(classifier: Classifier) -> None:
     from qaeguard.devices.translate import size
     from qaeguard.export.circuits import CIRCUITS
 
@@ -32,7 +32,7 @@ def _show_sizes(classifier: "Classifier") -> None:
     print("Sizes are before transpiling. Latent, then measurement, scores a flow.")
 
 
-def _draw(name: str, circuit: "Circuit", *, whole: bool) -> None:
+def _draw(name: str, circuit: Circuit, *, whole: bool) -> None:
     from qaeguard.devices.translate import draw
 
     drawing = draw(circuit, width=max(shutil.get_terminal_size((100, 24)).columns, 40))
@@ -54,7 +54,7 @@ def inspect(
 
     loaded = Model.load(model)
     if not circuit:
-        facts = [*data_facts(loaded), *circuit_facts(loaded), *budget_facts(loaded)]
+        facts = [*data_summary(loaded), *circuit_summary(loaded), *budget_summary(loaded)]
         show([*facts, ("SHA-256", loaded.digest)])
         if not loaded.classifier:
             return

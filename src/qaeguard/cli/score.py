@@ -31,7 +31,7 @@ def score(
     seed: options.Seed = 0,
 ) -> None:
     """Give each flow a score and a verdict; without -o, as CSV on standard output."""
-    from qaeguard.flows.sources import expand
+    from qaeguard.flows.io.sources import expand
     from qaeguard.jobs.inputs import Inputs
     from qaeguard.jobs.scoring import score_files
     from qaeguard.model.model import Model

@@ -8,8 +8,8 @@ from typer import Context, Option
 
 from qaeguard.cli import options
 from qaeguard.cli.console import progress_bars, say, show
-from qaeguard.cli.evaluate import show_findings
-from qaeguard.cli.facts import budget_facts, circuit_facts, data_facts
+from qaeguard.cli.evaluate import show_summary
+from qaeguard.cli.summary import budget_summary, circuit_summary, data_summary
 
 if TYPE_CHECKING:
     from qaeguard.jobs.inputs import Inputs
@@ -89,7 +89,7 @@ def train(
         _train_and_test(inputs, settings, output, split)
 
 
-def train_and_tell(inputs: "Inputs", settings: "Settings", output: Path) -> None:
+def train_and_tell(inputs: Inputs, settings: Settings, output: Path) -> None:
     """Train on all flows, save, and print what was used and what was left out."""
     from qaeguard.jobs.training import train_files
 
@@ -99,11 +99,11 @@ def train_and_tell(inputs: "Inputs", settings: "Settings", output: Path) -> None
     say(inputs.summary("used"))
 
 
-def _train_and_test(inputs: "Inputs", settings: "Settings", output: Path, kind: str) -> None:
+def _train_and_test(inputs: Inputs, settings: Settings, output: Path, kind: str) -> None:
     from qaeguard.jobs.evaluating import evaluate_files
     from qaeguard.jobs.splitting import plan_split, said_once
     from qaeguard.jobs.training import train_files
-    from qaeguard.report.findings import findings
+    from qaeguard.report.summary import summarise
 
     with said_once():
         with progress_bars() as inputs.progress:
@@ -113,18 +113,18 @@ def _train_and_test(inputs: "Inputs", settings: "Settings", output: Path, kind: 
         _save_and_tell(replace(fitted, benign_per_day=daily), output)
         with progress_bars() as inputs.progress:
             tested = evaluate_files(fitted.model, replace(inputs, keep=split.held))
-    found = findings(fitted.model, tested.evaluation, daily)
+    found = summarise(fitted.model, tested.evaluation, daily)
     print()
     show([("Held out", split.description)])
-    show_findings(found)
+    show_summary(found)
     held, rest = found["rows"], inputs.tally.kept - found["rows"]
     say(inputs.summary(f"used ({rest:,} for training, {held:,} held out)"))
 
 
-def _save_and_tell(fitted: "Fitted", output: Path) -> None:
+def _save_and_tell(fitted: Fitted, output: Path) -> None:
     model = fitted.model
     model.save(output)
-    facts = list(data_facts(model))
+    facts = list(data_summary(model))
     if fitted.sample:
         facts.append(
             ("Sample", f"{fitted.sample:,} weighted rows stood for all, rare families whole")
@@ -136,8 +136,8 @@ def _save_and_tell(fitted: "Fitted", output: Path) -> None:
     show(
         [
             *facts,
-            *circuit_facts(model),
-            *budget_facts(model, fitted.benign_per_day),
+            *circuit_summary(model),
+            *budget_summary(model, fitted.benign_per_day),
             ("Model", output),
         ]
     )

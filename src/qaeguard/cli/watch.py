@@ -51,8 +51,8 @@ def watch(
     allow_port: Annotated[list[str] | None, _allow("PORT", "None to this port or range.")] = None,
 ) -> None:
     """Follow live logs and raise alerts. A restart goes on where the last run stopped."""
-    from qaeguard.monitor import eve
     from qaeguard.monitor.alarms import AllowList
+    from qaeguard.monitor.alerts import eve
     from qaeguard.monitor.watcher import Watch, Watcher
 
     if not window < float("inf"):
@@ -69,7 +69,7 @@ def watch(
         watcher.callback(lambda: say(health.summary()))
         tick = _every(status, lambda: say(health.status()))
         if sys.stdout.isatty():
-            from qaeguard.monitor.table import live_table
+            from qaeguard.cli.table import live_table
 
             table = watcher.enter_context(live_table())
             watcher.show = table.alerts

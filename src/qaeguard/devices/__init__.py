@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 __all__ = ["Device", "DeviceError", "Plan", "estimate", "open_device"]
 
 
-def _device_class() -> "type[Device]":
+def _device_class() -> type[Device]:
     for module in ("qiskit", "qiskit_aer", "qiskit_ibm_runtime"):
         require(module, extra="ibm", purpose="Running on a backend")
     from qaeguard.devices.device import Device
@@ -36,7 +36,7 @@ def open_device(
     dynamical_decoupling: bool = False,
     twirling: bool = False,
     **options: Any,
-) -> "Device":
+) -> Device:
     """Open `aer`, a simulated device such as `fake_fez`, or a real one such as `ibm_fez`.
 
     Decoupling and twirling act on real devices only: Aer's noise has no idle or coherent error

@@ -38,7 +38,7 @@ class Plan:
         """The estimated device time."""
         return self.jobs * JOB_SECONDS + self.circuits * self.shots * SHOT_SECONDS
 
-    def __add__(self, other: "Plan") -> "Plan":
+    def __add__(self, other: Plan) -> Plan:
         totals = self.circuits + other.circuits, self.jobs + other.jobs, self.paid + other.paid
         return Plan(self.device, self.shots, *totals)
 

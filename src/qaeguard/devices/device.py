@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,7 +24,6 @@ from qaeguard.quantum.circuit import Circuit
 MAX_SHOTS = 100_000  # IBM's limit for one circuit.
 MAX_PAIRS = 1_000_000
 MAX_BITS = 14  # Outcomes are counted in a table with 2^bits columns.
-T = TypeVar("T")
 _log = logging.getLogger(__name__)
 
 
@@ -102,7 +101,7 @@ class Device:
         self._rehearsed: Plan | None = None
         self._running = False
 
-    def plan(self, work: Callable[["Device"], object]) -> Plan:
+    def plan(self, work: Callable[[Device], object]) -> Plan:
         """Return what `work(device)` would still cost, and refuse circuits that are too deep.
 
         Nothing is sent: `work` gets the journal's results and, for the rest, even probabilities.
@@ -112,11 +111,11 @@ class Device:
         work(rehearsal)
         return rehearsal._rehearsed
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Device":
+    def __deepcopy__(self, memo: dict[int, Any]) -> Device:
         """Stay one device, so that scikit-learn's clones of an estimator share one budget."""
         return self
 
-    def run(self, work: Callable[["Device"], T]) -> T:
+    def run[T](self, work: Callable[[Device], T]) -> T:
         """Plan all of `work`, get consent for it at once, then return `work(device)`.
 
         A run within another, or within a plan, is part of that one.

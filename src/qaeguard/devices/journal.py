@@ -57,7 +57,7 @@ class Journal:
                 return Record(*(stored[field] for field in Record._fields))
         except FileNotFoundError:
             return None
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise InputError(f"{path} is damaged; delete it to pay for that job again") from None
         raise InputError(f"{path} has format {version}, newer than {VERSION}; upgrade qaeguard")
 

@@ -1,7 +1,5 @@
 """Circuits to Qiskit and back; drawings and sizes. Qiskit is imported on first use."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from math import isfinite, prod
@@ -97,7 +95,7 @@ def from_qiskit(
         try:
             _check_polynomial(angle)
             polynomial = tuple(_taylor(angle, place))
-        except (ArithmeticError, RuntimeError, SyntaxError, TypeError):
+        except ArithmeticError, RuntimeError, SyntaxError, TypeError:
             raise InputError(
                 f"gate {name!r} has the angle {angle}; an angle must be a real polynomial in the "
                 f"parameters, of degree {MAX_DEGREE} at most"

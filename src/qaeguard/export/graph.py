@@ -40,10 +40,10 @@ def _element(dtype: Any) -> int:
 class Tensor(NDArrayOperatorsMixin):
     """A value in a graph. Arrays and numbers that meet it become constants of its type."""
 
-    def __init__(self, graph: "Graph", name: str, dtype: Any) -> None:
+    def __init__(self, graph: Graph, name: str, dtype: Any) -> None:
         self.graph, self.name, self.dtype = graph, name, np.dtype(dtype)
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **_: Any) -> "Tensor":
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **_: Any) -> Tensor:
         operands = [value for value in inputs if isinstance(value, Tensor)]
         if ufunc is np.bitwise_or:
             return self.graph.node("Or", operands, bool)
@@ -54,7 +54,7 @@ class Tensor(NDArrayOperatorsMixin):
             return self.graph.node(_COMPARISONS[ufunc], operands, bool)
         return self.graph.node(_ARITHMETIC[ufunc], operands, self.dtype)
 
-    def __array_function__(self, function: Callable, types: Any, args: Any, _: Any) -> "Tensor":
+    def __array_function__(self, function: Callable, types: Any, args: Any, _: Any) -> Tensor:
         if function is np.concatenate:
             return self.graph.node("Concat", args[0], self.dtype, axis=0)
         if function is np.clip:
@@ -66,23 +66,23 @@ class Tensor(NDArrayOperatorsMixin):
         sides = [self.graph.tensor(side, dtype) for side in sides]
         return self.graph.node("Where", [condition, *sides], dtype)
 
-    def __getitem__(self, rows: Any) -> "Tensor":
+    def __getitem__(self, rows: Any) -> Tensor:
         return self.then("Gather", self.graph.tensor(rows, np.int64))
 
-    def then(self, operator: str, *others: "Tensor", dtype: Any = None, **details: Any) -> "Tensor":
+    def then(self, operator: str, *others: Tensor, dtype: Any = None, **details: Any) -> Tensor:
         """Apply an operator whose first input is this tensor."""
         return self.graph.node(operator, [self, *others], dtype or self.dtype, **details)
 
-    def astype(self, dtype: Any) -> "Tensor":
+    def astype(self, dtype: Any) -> Tensor:
         """Convert to another type."""
         return self.then("Cast", dtype=dtype, to=_element(dtype))
 
-    def sum(self, axis: int) -> "Tensor":
+    def sum(self, axis: int) -> Tensor:
         """Sum an axis away."""
         return self.then("ReduceSum", self.graph.tensor([axis], np.int64), keepdims=0)
 
-    def as_row(self) -> "Tensor":
-        """Turn (rows,) into (1, rows)."""
+    def as_row(self) -> Tensor:
+        """PauliRotation (rows,) into (1, rows)."""
         return self.then("Unsqueeze", self.graph.tensor([0], np.int64))
 
 

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from qaeguard.errors import InputError, require
+from qaeguard.features.discretiser import MISSING, UNSEEN, Column
+from qaeguard.features.encoding import Lookup, ZScore
 from qaeguard.model.assessment import ATTACK, VERDICTS, probability
-from qaeguard.model.encoding import Lookup, ZScore
 from qaeguard.model.families import Families
-from qaeguard.model.grid import MISSING, UNSEEN, Column
-from qaeguard.model.lowering import TINY, classifier_arrays
 from qaeguard.model.model import Model
 from qaeguard.model.novelty import Novelty
+from qaeguard.model.runtime.lowering import TINY, classifier_arrays
 from qaeguard.model.stages import Classifier
 from qaeguard.quantum.program import Program
 
@@ -38,7 +38,7 @@ def _look_up(tables: Tensor, places: Tensor) -> Tensor:
     return tables.then("GatherElements", places, axis=1)
 
 
-def _number_cells(columns: list[Column], numbers: Tensor) -> Tensor:
+def _number_bins(columns: list[Column], numbers: Tensor) -> Tensor:
     """Bisect all columns' edges at once, in double precision."""
     edges = [column.edges for column in columns if column.edges is not None]
     bits = max(map(len, edges)).bit_length()
@@ -55,10 +55,10 @@ def _number_cells(columns: list[Column], numbers: Tensor) -> Tensor:
 class _Features:
     """The graph's inputs, and the encodings of them."""
 
-    def __init__(self, graph: "Graph", columns: tuple[Column, ...]) -> None:
+    def __init__(self, graph: Graph, columns: tuple[Column, ...]) -> None:
         self._columns, names = columns, {column.name for column in columns}
-        self._rows: list[Tensor] = []  # Each column as (1, flows): numbers, or a category's cells.
-        self._cells: Tensor = None
+        self._rows: list[Tensor] = []  # Each column as (1, flows): numbers, or a category's bins.
+        self._bins: Tensor = None
         self.described: list[dict[str, str]] = []
         for column in columns:
             name = column.name
@@ -69,7 +69,7 @@ class _Features:
                 self._rows.append(graph.input(name, np.float64).as_row())
                 continue
             self.described[-1]["missing"] = missing = _unused("", set(column.vocabulary))
-            cells = graph.input(name, object).then(
+            bins = graph.input(name, object).then(
                 "LabelEncoder",
                 dtype=np.int64,
                 domain="ai.onnx.ml",
@@ -77,20 +77,20 @@ class _Features:
                 values_int64s=list(column.codes.values()),
                 default_int64=UNSEEN,
             )
-            self._rows.append(cells.astype(np.int32).as_row())
+            self._rows.append(bins.astype(np.int32).as_row())
 
     def looked_up(self, lookup: Lookup) -> Tensor:
         """Return the amplitudes of a look-up, before normalisation."""
         numeric = [i for i, column in enumerate(self._columns) if column.edges is not None]
         others = [i for i, column in enumerate(self._columns) if column.edges is None]
-        if self._cells is None:
+        if self._bins is None:
             parts = [self._rows[place] for place in others]
             if numeric:
                 numbers = np.concatenate([self._rows[place] for place in numeric])
-                parts.append(_number_cells([self._columns[place] for place in numeric], numbers))
-            self._cells = np.concatenate(parts)
+                parts.append(_number_bins([self._columns[place] for place in numeric], numbers))
+            self._bins = np.concatenate(parts)
         rows = np.argsort([*others, *numeric])[lookup.columns]
-        return _look_up(self._cells.graph.tensor(lookup.tables, np.float32), self._cells[rows])
+        return _look_up(self._bins.graph.tensor(lookup.tables, np.float32), self._bins[rows])
 
     def standardised(self, zscore: ZScore) -> Tensor:
         """Return the amplitudes of the paper's encoding, before normalisation."""
@@ -106,20 +106,20 @@ def _scaled(rows: Tensor, factors: np.ndarray) -> Tensor:
 
 
 def _advance(program: Program, angles: Tensor, initial: np.ndarray, ones: Tensor) -> Tensor:
-    """Run a program whose turns have these angles (turns, flows), and return its slots.
+    """Run a program whose rotations have these angles (rotations, flows), and return its slots.
 
-    Each turn moves the slots that it touches to the top. All untouched empty slots share one row.
+    Each rotation moves the slots that it touches to the top. Untouched empty slots share one row.
     """
     filled = np.flatnonzero(initial)
     row = np.full(len(initial), len(filled))
     row[filled] = np.arange(len(filled))
     state = np.append(initial[filled], 0)[:, None] * ones
     cosines, sines = np.cos(angles), np.sin(angles)
-    ends = program.turns[:, 1]
-    for turn, (start, stop) in enumerate(zip([0, *ends], ends, strict=False)):
+    ends = program.rotations[:, 1]
+    for rotation, (start, stop) in enumerate(zip([0, *ends], ends, strict=False)):
         pairs, scales = program.pairs[start:stop].T, program.scales[start:stop].T
         a, b = (_scaled(state[row[pairs[side]]], scales[side]) for side in (0, 1))
-        c, s = cosines[turn], sines[turn]
+        c, s = cosines[rotation], sines[rotation]
         parts = [c * a - s * b, s * a + c * b]
         if len(others := np.setdiff1d(np.arange(len(row)), pairs)):
             kept, places = np.unique(row[others], return_inverse=True)
@@ -139,7 +139,7 @@ def _decision(classifier: Classifier, x: Tensor, size: int) -> Tensor:
     ones = z[[0]] * 0 + 1
     inputs = np.concatenate([z * plan.standard[0, :, None] + plan.standard[1, :, None], ones])
     monomials = reduce(mul, (inputs[factors] for factors in plan.factors.T))
-    coefficients = plan.coefficients[program.turns[:, 0]] * program.rates[:, :1]
+    coefficients = plan.coefficients[program.rotations[:, 0]] * program.rates[:, :1]
     angles = coefficients @ monomials + program.rates[:, 1:]
     state = _advance(program, angles, plan.initial, ones)
     terms = plan.form @ state if plan.linear else plan.form @ state * state
@@ -181,7 +181,7 @@ def to_onnx(model: Model) -> bytes:
             "export does not compute; train it again without noisy loading"
         )
     graph = Graph(model.features)
-    features = _Features(graph, model.grid.columns)
+    features = _Features(graph, model.discretiser.columns)
     decision = novelty = attack_trash = None
     if model.novelty:
         novelty = _novelty(model.novelty, features.looked_up(model.novelty.lookup))

@@ -50,7 +50,7 @@ def community_id(
         if not one_way and (source, ports) > (dest, ports[::-1]):
             source, dest, ports = dest, source, ports[::-1]
         tail = struct.pack(f"!BB{len(ports)}H", number, 0, *ports)
-    except (ValueError, struct.error):
+    except ValueError, struct.error:
         return None
     digest = hashlib.sha1(struct.pack("!H", seed) + source + dest + tail, usedforsecurity=False)
     return "1:" + base64.b64encode(digest.digest()).decode()

@@ -1,7 +1,5 @@
 """What reading takes and gives: options, flows, and the count of every row."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -141,23 +139,23 @@ class Flows:
         )
 
     @staticmethod
-    def concat(parts: Iterable[Flows]) -> Flows:
+    def concat(chunks: Iterable[Flows]) -> Flows:
         """Join one or more sets of flows of one sensor, in order, and add their tallies."""
-        every = list(parts)
-        filled = [part for part in every if len(part)] or every[:1]
+        every = list(chunks)
+        filled = [chunk for chunk in every if len(chunk)] or every[:1]
         first = filled[0]
-        for part in filled[1:]:
-            _check_alike(first, part)
-        labels = [part.labels for part in filled if part.labels is not None]
-        families = [part.families for part in filled if part.families is not None]
+        for chunk in filled[1:]:
+            _check_alike(first, chunk)
+        labels = [chunk.labels for chunk in filled if chunk.labels is not None]
+        families = [chunk.families for chunk in filled if chunk.families is not None]
         return Flows(
-            pl.concat([part.features.select(first.features.columns) for part in filled]),
+            pl.concat([chunk.features.select(first.features.columns) for chunk in filled]),
             np.concatenate(labels) if labels else None,
             pl.concat(families) if families else None,
-            pl.concat([part.identity for part in filled], how="diagonal_relaxed"),
+            pl.concat([chunk.identity for chunk in filled], how="diagonal_relaxed"),
             first.sensor,
-            {name: why for part in filled[::-1] for name, why in part.left_out.items()},
-            sum((part.tally for part in every), Tally()),
+            {name: why for chunk in filled[::-1] for name, why in chunk.left_out.items()},
+            sum((chunk.tally for chunk in every), Tally()),
         )
 
 

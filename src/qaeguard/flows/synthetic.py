@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from qaeguard.files import replacing
-from qaeguard.flows.layouts import ZEEK_COLUMNS
+from qaeguard.flows.schema.layouts import ZEEK_COLUMNS
 
 # 2025-01-01 00:00 UTC.
 START = 1_735_689_600.0

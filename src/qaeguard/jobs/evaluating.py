@@ -74,7 +74,7 @@ def stratified(parts: Iterator[Flows], size: int, seed: int) -> Flows:
     return shrunk((size - quota, quota))[0]
 
 
-def _specimens(flows: Flows, seed: int) -> pl.DataFrame:
+def _samples(flows: Flows, seed: int) -> pl.DataFrame:
     keys, labels = flows.identity.select("file", "line").hash_rows(seed), labels_of(flows)
     rows = _lowest(keys.to_numpy(), labels, (_SPECIMENS, _SPECIMENS))
     chosen = flows.take(rows)
@@ -89,23 +89,23 @@ class Evaluated:
 
     Attributes:
         traffic: of all the flows, sampled or not.
-        specimens: the `features`, `label` and `family` of some flows of each class, if asked for.
+        samples: the `features`, `label` and `family` of some flows of each class, if asked for.
     """
 
     evaluation: Evaluation
     traffic: Traffic
-    specimens: pl.DataFrame | None
+    samples: pl.DataFrame | None
 
 
 def _evaluate(
-    model: Model, flows: Flows, executor: "Executor | None" = None, *, specimens: bool, seed: int
+    model: Model, flows: Flows, executor: Executor | None = None, *, samples: bool, seed: int
 ) -> Evaluated | None:
     if not len(flows):
         return None
     evaluation = Evaluation.of(
         labels_of(flows), flows.families, model.assess(flows.features, executor)
     )
-    return Evaluated(evaluation, Traffic.of(flows), _specimens(flows, seed) if specimens else None)
+    return Evaluated(evaluation, Traffic.of(flows), _samples(flows, seed) if samples else None)
 
 
 def _with_traffic(model: Model, flows: Flows) -> tuple[Flows, Traffic]:
@@ -117,14 +117,14 @@ def evaluate_files(
     model: Model,
     inputs: Inputs,
     *,
-    executor: "Executor | None" = None,
+    executor: Executor | None = None,
     cluster: str | None = None,
     rows: int | None = None,
     seed: int = 0,
-    specimens: bool = False,
+    samples: bool = False,
 ) -> Evaluated:
     """Evaluate on all labelled flows, or on a stratified sample of `rows` of them."""
-    work = partial(_evaluate, specimens=specimens, seed=seed)
+    work = partial(_evaluate, samples=samples, seed=seed)
     traffic, shown = Traffic(), None
 
     def read() -> Iterator[Flows]:
@@ -138,8 +138,8 @@ def evaluate_files(
         nonlocal traffic, shown
         for part in filter(None, inputs.map(work, model, labelled=True, cluster=cluster)):
             traffic += part.traffic
-            if part.specimens is not None:
-                both = part.specimens if shown is None else shown.vstack(part.specimens)
+            if part.samples is not None:
+                both = part.samples if shown is None else shown.vstack(part.samples)
                 shown = both.sort("key").group_by("label", maintain_order=True).head(_SPECIMENS)
                 shown = shown.select(both.columns)
             yield part.evaluation
@@ -151,4 +151,4 @@ def evaluate_files(
     parts = read() if rows is None else iter([stratified(read(), rows, seed)])
     whole = work(model, next(parts) if executor is None else gathered(parts), executor)
     assert whole is not None
-    return Evaluated(Evaluation.merge([whole.evaluation]), traffic, whole.specimens)
+    return Evaluated(Evaluation.merge([whole.evaluation]), traffic, whole.samples)

@@ -5,35 +5,34 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from qaeguard.errors import InputError
-from qaeguard.flows import Flows, Part, ReadOptions, Tally, scan, total_size
-from qaeguard.flows.reading import in_order
+from qaeguard.flows import Chunk, Flows, ReadOptions, Tally, scan, total_size
+from qaeguard.flows.io.reading import in_order
 from qaeguard.model.history import Progress, silent
 from qaeguard.model.model import Model
 
 log = logging.getLogger("qaeguard")
 
-T = TypeVar("T")
 Paths = Sequence[str | os.PathLike[str]]
 Filter = Callable[[Flows], np.ndarray]
 
 
-def _run(
-    work: Callable[[Any, Flows], T], keep: Filter | None, model: Model | None, part: Part
+def _run[T](
+    work: Callable[[Any, Flows], T], keep: Filter | None, model: Model | None, chunk: Chunk
 ) -> tuple[T, Tally, int]:
-    """All that happens to one part, on a thread or on a cluster's worker."""
-    flows = part.parse()
-    return work(model, flows.take(keep(flows)) if keep else flows), flows.tally, part.size
+    """All that happens to one chunk, on a thread or on a cluster's worker."""
+    flows = chunk.parse()
+    return work(model, flows.take(keep(flows)) if keep else flows), flows.tally, chunk.size
 
 
 def options_for(model: Model) -> ReadOptions:
     """Return how to read the flows that a model is to score."""
     expect = model.sensor, model.features
-    return ReadOptions(labelled=False, expect=expect, spellings=model.grid.spellings)
+    return ReadOptions(labelled=False, expect=expect, spellings=model.discretiser.spellings)
 
 
 def as_read(model: Model | None, flows: Flows) -> Flows:
@@ -76,18 +75,18 @@ class Inputs:
         first, more = self.every_path[:3], self.every_path[3:]
         return ", ".join(map(str, first)) + f" and {len(more):,} more" * bool(more)
 
-    def _parts(self, model: Model | None, labelled: bool) -> Iterator[Part]:
+    def _chunks(self, model: Model | None, labelled: bool) -> Iterator[Chunk]:
         if not self.every_path:
             raise InputError("no input; name at least one file of flows")
         options = ReadOptions() if model is None else options_for(model)
         options = replace(options, label=self.label, benign=self.benign, labelled=labelled)
         for label, paths in ((None, self.paths), (0, self.benign_paths), (1, self.attack_paths)):
-            for part in scan(paths, replace(options, file_label=label)) if paths else ():
-                if options.expect is None and part.load:
-                    options = replace(options, expect=(part.plan.sensor, part.plan.types))
-                yield part
+            for chunk in scan(paths, replace(options, file_label=label)) if paths else ():
+                if options.expect is None and chunk.load:
+                    options = replace(options, expect=(chunk.mapping.sensor, chunk.mapping.types))
+                yield chunk
 
-    def map(
+    def map[T](
         self,
         work: Callable[[Any, Flows], T],
         model: Model | None = None,
@@ -95,7 +94,7 @@ class Inputs:
         labelled: bool,
         cluster: str | None = None,
     ) -> Iterator[T]:
-        """Yield work(model, flows) for each part of the input, in order and in bounded memory.
+        """Yield work(model, flows) for each chunk of the input, in order and in bounded memory.
 
         Damaged rows are logged as they come.
 
@@ -105,13 +104,13 @@ class Inputs:
             labelled: read labels, and leave out the rows of neither class.
             cluster: the address of a Dask scheduler.
         """
-        parts, task = self._parts(model, labelled), partial(_run, work, self.keep)
+        chunks, task = self._chunks(model, labelled), partial(_run, work, self.keep)
         if cluster is None:
-            results = in_order(partial(task, model), parts)
+            results = in_order(partial(task, model), chunks)
         else:
             from qaeguard.jobs.cluster import on_cluster
 
-            results = on_cluster(task, model, parts, cluster)
+            results = on_cluster(task, model, chunks, cluster)
         self.tally, done, total = Tally(), 0, total_size(self.every_path) or 0
         for result, tally, size in results:
             said, self.tally = len(self.tally.damage), self.tally + tally

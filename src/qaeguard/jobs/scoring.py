@@ -34,7 +34,7 @@ def gathered(parts: Iterator[Flows]) -> Flows:
 
 
 def scored(
-    model: Model, flows: Flows, executor: "Executor | None" = None, *, reasons: bool = False
+    model: Model, flows: Flows, executor: Executor | None = None, *, reasons: bool = False
 ) -> pl.DataFrame:
     """Return the flows' identities beside their scores and verdicts."""
     assessment = model.assess(flows.features, executor)
@@ -53,7 +53,7 @@ def score_files(
     inputs: Inputs,
     output: Path | None,
     *,
-    executor: "Executor | None" = None,
+    executor: Executor | None = None,
     cluster: str | None = None,
     reasons: bool = False,
 ) -> Counter[str]:

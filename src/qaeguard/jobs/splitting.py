@@ -6,21 +6,19 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from qaeguard.errors import InputError
 from qaeguard.flows import Flows
-from qaeguard.flows.values import to_time
+from qaeguard.flows.schema.values import to_time
 from qaeguard.jobs.evaluating import check_read, labels_of
 from qaeguard.jobs.inputs import Filter, Inputs
 from qaeguard.jobs.traffic import Traffic
 from qaeguard.model.settings import Settings
 from qaeguard.report.metrics import Ranking
-
-T = TypeVar("T")
 
 _SHARE = 0.2
 _TRIES = 64  # Orders of the captures, among whose beginnings the held-out ones are chosen.
@@ -63,10 +61,10 @@ def said_once() -> Iterator[None]:
         log.removeFilter(is_new)
 
 
-def _survey(
+def _survey[T](
     inputs: Inputs, look: Callable[[Flows], T], join: Callable[[list[T]], T]
 ) -> tuple[T, Traffic]:
-    def work(_: Any, flows: Flows) -> tuple[T, Traffic] | None:
+    def work[T](_: Any, flows: Flows) -> tuple[T, Traffic] | None:
         return (look(flows), Traffic.of(flows)) if len(flows) else None
 
     seen: list[T] = []

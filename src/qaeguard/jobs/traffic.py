@@ -21,7 +21,7 @@ class Traffic:
     days: pl.DataFrame | None = None
 
     @classmethod
-    def of(cls, flows: Flows) -> "Traffic":
+    def of(cls, flows: Flows) -> Traffic:
         """Take the flows that have times; those without labels count as benign."""
         times = flows.identity.get_column("time", default=None)
         if times is None or times.dtype != pl.Float64:
@@ -30,7 +30,7 @@ class Traffic:
         rows = pl.DataFrame({"day": times // _DAY, "first": times, "last": times, "benign": benign})
         return cls(_by_day(rows.drop_nulls()))
 
-    def __add__(self, other: "Traffic") -> "Traffic":
+    def __add__(self, other: Traffic) -> Traffic:
         known = [days for days in (self.days, other.days) if days is not None]
         return Traffic(_by_day(pl.concat(known)) if known else None)
 

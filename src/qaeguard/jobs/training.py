@@ -8,7 +8,7 @@ from qaeguard.jobs.inputs import Inputs, as_read
 from qaeguard.jobs.sampling import Reservoir
 from qaeguard.model.model import Model
 from qaeguard.model.settings import Settings
-from qaeguard.model.training import train
+from qaeguard.training.pipeline import train
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,7 @@ class Families:
         check_shape("the families' observables", self.observables, len(self.names), latent, latent)
 
     @classmethod
-    def fit(cls, amplitudes: np.ndarray, labels: pl.Series) -> "Families":
+    def fit(cls, amplitudes: np.ndarray, labels: pl.Series) -> Families:
         """Fit a least-squares SVM on the compressed states' fidelity, one against the rest."""
         names, codes = np.unique(labels.to_numpy(), return_inverse=True)
         projector = np.linalg.eigh(amplitudes.T @ amplitudes)[1].T[-_LATENT:]

@@ -13,22 +13,22 @@ import numpy as np
 import polars as pl
 
 from qaeguard.errors import InputError
+from qaeguard.features.discretiser import Discretiser
+from qaeguard.features.encoding import Lookup, Rows, ZScore, normalised, numbers_of
 from qaeguard.files import replacing
 from qaeguard.model import storage
 from qaeguard.model.assessment import ATTACK, LOWEST_LOGIT, VERDICTS, Assessment, probability
-from qaeguard.model.calibration import MIN_BENIGN, Thresholds, unsuspected
-from qaeguard.model.encoding import Lookup, Rows, ZScore, normalised, numbers_of
-from qaeguard.model.examples import Audit, Examples
 from qaeguard.model.families import Families
-from qaeguard.model.grid import Grid
 from qaeguard.model.history import History
 from qaeguard.model.novelty import Novelty
 from qaeguard.model.reasons import Reason, Usual, greedy_resets
-from qaeguard.model.scorer import DECISION, FAMILY, Scorer
+from qaeguard.model.runtime.scorer import DECISION, FAMILY, Scorer
 from qaeguard.model.settings import Settings
 from qaeguard.model.stages import Classifier, check_shape
+from qaeguard.model.thresholds import MIN_BENIGN, Thresholds, unsuspected
 from qaeguard.quantum.executor import Executor, Simulator
 from qaeguard.quantum.jit import even_grain, spread
+from qaeguard.training.examples import Audit, Examples
 
 _FEWEST, _MOST = 2048, 80_000  # The rows that one thread takes at a time.
 
@@ -48,7 +48,7 @@ class Model:
     """
 
     settings: Settings
-    grid: Grid
+    discretiser: Discretiser
     thresholds: Thresholds
     usual: tuple[Usual, ...]
     audit: Audit
@@ -66,9 +66,9 @@ class Model:
         # The kernels check no bounds, so nothing from a file reaches them unchecked.
         for lookup in (self.lookup, self.novelty and self.novelty.lookup):
             if lookup:
-                lookup.check(self.grid)
+                lookup.check(self.discretiser)
         if self.zscore:
-            check_shape("the means", self.zscore.mean, len(self.grid.columns))
+            check_shape("the means", self.zscore.mean, len(self.discretiser.columns))
         if self.families:
             projector = self.families.projector
             check_shape("the families' projector", projector, len(projector), self._size)
@@ -83,7 +83,7 @@ class Model:
             raise InputError("the model's stages do not fit together")
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "Model":
+    def load(cls, path: str | os.PathLike[str]) -> Model:
         """Read a model file."""
         with Path(path).open("rb") as stream:
             model = storage.unpack(cls, stream, os.fspath(path))
@@ -105,11 +105,11 @@ class Model:
     @property
     def features(self) -> dict[str, str]:
         """Each feature's name, and "number" or "category"."""
-        return self.grid.kinds
+        return self.discretiser.kinds
 
     @property
     def _size(self) -> int:
-        return len(self.lookup.columns if self.lookup else self.grid.columns)
+        return len(self.lookup.columns if self.lookup else self.discretiser.columns)
 
     @cached_property
     def _loads_noisily(self) -> bool:
@@ -142,17 +142,17 @@ class Model:
         return pl.Series([*self.families.names, None], dtype=pl.Enum(self.families.names))
 
     def _rows(self, frame: pl.DataFrame) -> Rows:
-        cells = self.grid.cells(frame)
-        return self.zscore.rows(cells, numbers_of(frame, cells)) if self.zscore else Rows.of(cells)
+        bins = self.discretiser.bins(frame)
+        return self.zscore.rows(bins, numbers_of(frame, bins)) if self.zscore else Rows.of(bins)
 
     def amplitudes(self, features: Any) -> np.ndarray:
         """Return the states (rows, 2ⁿ) that the classifier's encoder takes, in float64."""
-        frame, size = self.grid.conform(features), self._register
-        cells = self.grid.cells(frame)
+        frame, size = self.discretiser.conform(features), self._register
+        bins = self.discretiser.bins(frame)
         if self.zscore:
-            return normalised(self.zscore.values(numbers_of(frame, cells)), size)
+            return normalised(self.zscore.values(numbers_of(frame, bins)), size)
         assert self.lookup
-        return normalised(self.lookup.values(cells).astype(np.float64), size)
+        return normalised(self.lookup.values(bins).astype(np.float64), size)
 
     def decide(self, amplitudes: np.ndarray) -> np.ndarray:
         """Return the classifier's decision values (rows,) for amplitudes (rows, 2ⁿ)."""
@@ -183,7 +183,7 @@ class Model:
 
         A device runs the classifier alone. Families are always named by the simulator.
         """
-        frame = self.grid.conform(features)
+        frame = self.discretiser.conform(features)
         size, named = frame.height, families and self.families is not None
         given = error = None  # Decision values that replace the fused scorer's.
         if executor is not None:
@@ -221,12 +221,12 @@ class Model:
         if self._loads_noisily:
             return self._score_as_frame(flow)
         try:
-            numbers, cells = self.grid.few([self.grid.values_of(flow)])
+            numbers, bins = self.discretiser.few([self.discretiser.values_of(flow)])
         except KeyError as error:
             raise InputError(f"the model needs the feature {error}, which the flow lacks") from None
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             return self._score_as_frame(flow)
-        rows = self.zscore.rows(cells, numbers.T) if self.zscore else Rows.of(cells)
+        rows = self.zscore.rows(bins, numbers.T) if self.zscore else Rows.of(bins)
         parts = self._scorer.parts(self._scorer.measure(rows)[:, 0].tolist())
         logit, verdict = self.thresholds.judge(*parts)
         return 1 / (1 + math.exp(-max(logit, LOWEST_LOGIT))), VERDICTS[verdict]
@@ -236,7 +236,7 @@ class Model:
 
     def explain(self, features: Any, count: int = 3) -> list[list[Reason]]:
         """Return for each flow up to `count` features that drove its score, in order."""
-        frame = self.grid.conform(features)
+        frame = self.discretiser.conform(features)
         typical = pl.DataFrame([[usual.value for usual in self.usual]], frame.schema, orient="row")
         columns, falls = greedy_resets(
             lambda rows: self.thresholds.judge(*self._scorer(rows))[0],
@@ -267,12 +267,12 @@ class Model:
         *,
         weights: np.ndarray | None = None,
         trim: bool = True,
-    ) -> "Model":
+    ) -> Model:
         """Return the model with both thresholds reset on benign flows of a site.
 
         With `trim`, about 1% of the flows may be hidden attacks.
         """
-        frame = self.grid.conform(features)
+        frame = self.discretiser.conform(features)
         weights = np.ones(frame.height) if weights is None else weights
         examples = Examples.merge(frame, np.zeros(frame.height), weights)
         if (count := round(weights.sum())) < MIN_BENIGN:
@@ -284,7 +284,9 @@ class Model:
         seen = self.assess(examples.frame, families=False)
         counts = examples.benign
         if trim and self.novelty:
-            counts = counts * unsuspected(self.grid, self.grid.cells(examples.frame), counts)
+            counts = counts * unsuspected(
+                self.discretiser, self.discretiser.bins(examples.frame), counts
+            )
         thresholds = Thresholds.fit(
             seen.decision,
             seen.novelty,

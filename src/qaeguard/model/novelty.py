@@ -15,18 +15,18 @@ from typing import cast
 import numpy as np
 
 from qaeguard.errors import InputError
-from qaeguard.model.encoding import Lookup, Rows, n_qubits_for, normalised
-from qaeguard.model.grid import MISSING, Column, Grid
-from qaeguard.model.habits import find_habits
-from qaeguard.model.scorer import NOVELTY, Scorer
+from qaeguard.features.discretiser import MISSING, Column, Discretiser
+from qaeguard.features.encoding import Lookup, Rows, n_qubits_for, normalised
+from qaeguard.model.runtime.scorer import NOVELTY, Scorer
 from qaeguard.model.stages import check_shape
 from qaeguard.quantum.jit import blocks
+from qaeguard.training.habits import find_habits
 
 RIDGE = 0.75  # ε, in units of the amplitudes before normalisation.
 _CONSTANT = 15.0
 _MAX_AMPLITUDES = 1024
 _CATEGORIES = 96  # The values of one column that may get an amplitude of their own.
-_BINS = 256
+_LEVELS = 256
 _RARITY_FLOOR = 1e-4
 _TEMPER = 0.75  # A row repeated n times weighs n to this power.
 _FIT_ROWS = 25_000
@@ -34,7 +34,7 @@ _HABIT_ROWS = 4096
 
 
 def _rarity(shares: np.ndarray) -> np.ndarray:
-    """Return 0 for the commonest bin, and 1 for one that benign traffic never fills."""
+    """Return 0 for the commonest level, and 1 for one that benign traffic never fills."""
     relative = (shares / shares.max() + _RARITY_FLOOR) / (1 + _RARITY_FLOOR)
     return np.sqrt(np.abs(np.log(relative) / np.log(_RARITY_FLOOR)))
 
@@ -43,11 +43,11 @@ def _offers(column: Column, shares: np.ndarray) -> Iterator[tuple[float, np.ndar
     """Yield the tables that a column could use, each with its claim to an amplitude."""
     if column.edges is None or not shares[1:].any():
         yield 99, 3 * _rarity(shares)
-        for cell in np.argsort(-shares, kind="stable")[:_CATEGORIES]:
-            if 0 < shares[cell] < 1:
+        for bin in np.argsort(-shares, kind="stable")[:_CATEGORIES]:
+            if 0 < shares[bin] < 1:
                 yield (
-                    30 * min(shares[cell], 1 - shares[cell]),
-                    3.0 * (np.arange(len(shares)) == cell),
+                    30 * min(shares[bin], 1 - shares[bin]),
+                    3.0 * (np.arange(len(shares)) == bin),
                 )
         return
     centers = column.centers[1:]
@@ -55,26 +55,26 @@ def _offers(column: Column, shares: np.ndarray) -> Iterator[tuple[float, np.ndar
     span = high - low or centers[-1] - centers[0] or 1.0
     # A missing value lies as far under the benign range as any number can.
     place = np.append(-0.25, ((centers - low) / span).clip(-0.25, 1.25))
-    bins = np.rint((place + 0.25) * _BINS).astype(np.intp) + 1
-    bins[MISSING] = 0
-    filled = np.bincount(bins, shares)
-    rank, inside = (filled.cumsum() - filled / 2)[bins], place.clip(0, 1)
+    levels = np.rint((place + 0.25) * _LEVELS).astype(np.intp) + 1
+    levels[MISSING] = 0
+    filled = np.bincount(levels, shares)
+    rank, inside = (filled.cumsum() - filled / 2)[levels], place.clip(0, 1)
     spread, used = 1 - filled.max(), int(np.count_nonzero(filled))
     yield 99 + spread, 5 * (rank + place - inside)
     if used > 2:
-        yield 2 * spread, 5 * _rarity(filled)[bins]
+        yield 2 * spread, 5 * _rarity(filled)[levels]
     for k in range(1, min(9, used - 1)):
         yield spread / k, 1.5 * np.cos(np.pi * (k + 1) * (rank + inside) / 2)
 
 
-def _encoding(grid: Grid, cells: np.ndarray, weights: np.ndarray, size: int) -> Lookup:
+def _encoding(discretiser: Discretiser, bins: np.ndarray, weights: np.ndarray, size: int) -> Lookup:
     offers = [
         (claim, place, table)
-        for place, column in enumerate(grid.columns)
-        for claim, table in _offers(column, np.bincount(cells[place], weights, column.size))
+        for place, column in enumerate(discretiser.columns)
+        for claim, table in _offers(column, np.bincount(bins[place], weights, column.size))
     ]
     offers = sorted(offers, key=lambda offer: -offer[0])[: min(size, _MAX_AMPLITUDES) - 1]
-    tables = np.zeros((1 + len(offers), grid.width), np.float32)
+    tables = np.zeros((1 + len(offers), discretiser.width), np.float32)
     tables[0] = _CONSTANT
     for row, (_, _, table) in zip(tables[1:], offers, strict=True):
         row[: len(table)] = table
@@ -82,14 +82,14 @@ def _encoding(grid: Grid, cells: np.ndarray, weights: np.ndarray, size: int) -> 
 
 
 def _encoding_and_sample(
-    grid: Grid, cells: np.ndarray, counts: np.ndarray, size: int, rows: int
+    discretiser: Discretiser, bins: np.ndarray, counts: np.ndarray, size: int, rows: int
 ) -> tuple[Lookup, np.ndarray]:
     """Return an encoding of `size` amplitudes, and shares (n,) of which at most `rows` are not 0.
 
     Light rows are thinned, and those kept stand for the others.
     """
     weights = counts**_TEMPER / (counts**_TEMPER).sum()
-    lookup = _encoding(grid, cells, weights, size)
+    lookup = _encoding(discretiser, bins, weights, size)
     if len(weights) <= rows:
         return lookup, weights
     reach = np.floor(weights.cumsum() * rows + 0.5)
@@ -106,7 +106,7 @@ def trash_observable(density: np.ndarray, ridge: float) -> np.ndarray:
 class Novelty:
     """An encoding of its own, and one way to score its normalised amplitudes x (k,).
 
-    Both fits take the cells (columns, rows) of distinct benign rows, and their counts (rows,).
+    Both fits take the bins (columns, rows) of distinct benign rows, and their counts (rows,).
 
     Attributes:
         observable: (k, k) the score is xᵀ observable x.
@@ -126,14 +126,14 @@ class Novelty:
 
     @classmethod
     def of_autoencoder(
-        cls, grid: Grid, cells: np.ndarray, counts: np.ndarray, ridge: float = RIDGE
-    ) -> "Novelty":
+        cls, discretiser: Discretiser, bins: np.ndarray, counts: np.ndarray, ridge: float = RIDGE
+    ) -> Novelty:
         """Fit the best autoencoder."""
-        size = max(96, 2 * len(grid.columns) + 14)
-        lookup, weights = _encoding_and_sample(grid, cells, counts, size, _FIT_ROWS)
+        size = max(96, 2 * len(discretiser.columns) + 14)
+        lookup, weights = _encoding_and_sample(discretiser, bins, counts, size, _FIT_ROWS)
         density, mean_square = np.zeros((len(lookup.columns),) * 2), 0.0
         for rows in blocks(np.flatnonzero(weights), 4096):
-            values = lookup.values(cells.take(rows, axis=1)).T
+            values = lookup.values(bins.take(rows, axis=1)).T
             squares = np.einsum("kr,kr->r", values, values)
             values *= np.sqrt(weights[rows] / squares).astype(np.float32)
             density += values @ values.T
@@ -142,13 +142,17 @@ class Novelty:
 
     @classmethod
     def of_habits(
-        cls, grid: Grid, cells: np.ndarray, counts: np.ndarray, random: np.random.Generator
-    ) -> "Novelty":
+        cls,
+        discretiser: Discretiser,
+        bins: np.ndarray,
+        counts: np.ndarray,
+        random: np.random.Generator,
+    ) -> Novelty:
         """Find the habits."""
-        size = max(48, len(grid.columns) + 23)
-        lookup, weights = _encoding_and_sample(grid, cells, counts, size, _HABIT_ROWS)
+        size = max(48, len(discretiser.columns) + 23)
+        lookup, weights = _encoding_and_sample(discretiser, bins, counts, size, _HABIT_ROWS)
         rows = np.flatnonzero(weights)
-        states = normalised(lookup.values(cells.take(rows, axis=1)), len(lookup.columns))
+        states = normalised(lookup.values(bins.take(rows, axis=1)), len(lookup.columns))
         return cls(lookup, habits=find_habits(states, weights[rows], counts[rows], random))
 
     @property
@@ -165,6 +169,6 @@ class Novelty:
     def _scorer(self) -> Scorer:
         return Scorer(novelty=self)
 
-    def __call__(self, cells: np.ndarray) -> np.ndarray:
-        """Return the scores (rows,) of cells (columns, rows)."""
-        return self._scorer(Rows.of(cells))[NOVELTY]
+    def __call__(self, bins: np.ndarray) -> np.ndarray:
+        """Return the scores (rows,) of bins (columns, rows)."""
+        return self._scorer(Rows.of(bins))[NOVELTY]

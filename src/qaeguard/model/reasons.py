@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from qaeguard.model.encoding import Rows
+from qaeguard.features.encoding import Rows
 
 _WORTH_SAYING = 0.1  # A further reason must lower the log-odds by this share of all before it.
 _TRIALS = 50_000  # Altered rows that are scored at a time.
@@ -42,7 +42,7 @@ class Usual:
     range: str
 
     @classmethod
-    def of(cls, series: pl.Series) -> "Usual":
+    def of(cls, series: pl.Series) -> Usual:
         """Describe a column by its median and central 90%, or by its commonest values."""
         series = series.rename("value")
         if series.dtype == pl.String:
@@ -73,7 +73,7 @@ def greedy_resets(
         The columns (rows, count) in that order, −1 where no more are worth saying, and the fall
         in log-odds that each gave.
     """
-    width, size = rows.cells.shape
+    width, size = rows.bins.shape
     chosen, falls = np.full((size, count), -1), np.zeros((size, count))
     step = max(1, _TRIALS // width)
     for start in range(0, size, step):
@@ -81,7 +81,7 @@ def greedy_resets(
         now = rows.take(live)
         level = logit(now)
         for turn in range(count):
-            flows, columns = np.nonzero((now.cells != typical.cells).T)
+            flows, columns = np.nonzero((now.bins != typical.bins).T)
             levels = np.full((len(live), width), np.inf)
             levels[flows, columns] = logit(_reset(now.take(flows), columns, typical))
             best, fall = levels.argmin(axis=1), level - levels.min(axis=1)

@@ -95,7 +95,7 @@ class Settings:
         return Noise(self.noise, two_qubit, self.noisy_loading)
 
     @staticmethod
-    def of(preset: str = "default", **changes: Any) -> "Settings":
+    def of(preset: str = "default", **changes: Any) -> Settings:
         """Return a preset with changes; None leaves the preset's value."""
         if preset not in PRESETS:
             raise InputError(f"preset must be one of {', '.join(PRESETS)}; got {preset!r}")

@@ -1,7 +1,7 @@
 """The model file: a zip of `model.json` and NumPy arrays. Reading it never runs code.
 
-The JSON mirrors the dataclasses of `Model`, so their field names are the format. Any change needs a
-new version; a new field also needs a default, and any other change a migration in `unpack`.
+The JSON of the present version mirrors the dataclasses of `Model`. Any change to them needs a new
+version, and a step in `migrations` that brings the version before it up to date.
 """
 
 import io
@@ -9,19 +9,16 @@ import json
 import types
 import zipfile
 from dataclasses import fields, is_dataclass
-from typing import Any, BinaryIO, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, BinaryIO, get_args, get_origin, get_type_hints
 
 import numpy as np
 
 from qaeguard.errors import InputError
+from qaeguard.model.migrations import VERSION, migrate
 from qaeguard.quantum.ansatz import Ansatz
 
 FORMAT = "qaeguard model"
-# Version 2 lacks the fields `habits` and `calm_novelty`, and 1 also `calm` and `attack_trash`.
-VERSION = 3
 MAX_BYTES = 1 << 29
-
-T = TypeVar("T")
 
 
 def pack(model: Any) -> bytes:
@@ -48,7 +45,7 @@ def pack(model: Any) -> bytes:
 
 
 def _build(kind: Any, value: Any, archive: zipfile.ZipFile) -> Any:
-    """Turn JSON into the annotated type."""
+    """PauliRotation JSON into the annotated type."""
     origin, arguments = get_origin(kind), get_args(kind)
     if origin is types.UnionType:
         return None if value is None else _build(arguments[0], value, archive)
@@ -68,7 +65,7 @@ def _build(kind: Any, value: Any, archive: zipfile.ZipFile) -> Any:
     return value
 
 
-def unpack(kind: type[T], stream: BinaryIO, name: str) -> T:
+def unpack[T](kind: type[T], stream: BinaryIO, name: str) -> T:
     """Read what `pack` wrote; `name` is the file's, for messages."""
     try:
         with zipfile.ZipFile(stream) as archive:
@@ -78,7 +75,7 @@ def unpack(kind: type[T], stream: BinaryIO, name: str) -> T:
             if document["format"] != FORMAT:
                 raise ValueError("it has another format")
             if document["version"] <= VERSION:
-                return _build(kind, document["model"], archive)
+                return _build(kind, migrate(document), archive)
     except Exception as error:  # Damage can surface as nearly any exception of the parsers.
         raise InputError(
             f"{name} is not a qaeguard model, or is cut short or damaged ({error})"
@@ -89,6 +86,6 @@ def unpack(kind: type[T], stream: BinaryIO, name: str) -> T:
     )
 
 
-def from_bytes(kind: type[T], content: bytes) -> T:
+def from_bytes[T](kind: type[T], content: bytes) -> T:
     """Undo `pack`."""
     return unpack(kind, io.BytesIO(content), "the copy")

@@ -12,8 +12,8 @@ import polars as pl
 
 from qaeguard.errors import InputError
 from qaeguard.flows import Flows
-from qaeguard.flows.layouts import ARGUS, CICFLOWMETER, IDENTITY, TABLE, ZEEK
-from qaeguard.flows.values import to_time
+from qaeguard.flows.schema.layouts import ARGUS, CICFLOWMETER, IDENTITY, TABLE, ZEEK
+from qaeguard.flows.schema.values import to_time
 from qaeguard.model.assessment import BENIGN, Assessment
 
 _TEXTS = ("flow_id", "src_ip", "dest_ip", "proto", "community_id", "family")
@@ -82,7 +82,7 @@ class AllowList:
         sources: Iterable[str] = (),
         destinations: Iterable[str] = (),
         ports: Iterable[str] = (),
-    ) -> "AllowList":
+    ) -> AllowList:
         """Read addresses, subnets, ports and port ranges; each text may list several by commas."""
         return cls(
             tuple(map(_network, _items(sources))),
@@ -131,7 +131,7 @@ def _inside(addresses: Iterable[str], networks: Iterable[Network]) -> list[str]:
             packed = socket.inet_pton(
                 socket.AF_INET6 if ":" in address else socket.AF_INET, address
             )
-        except (OSError, ValueError):
+        except OSError, ValueError:
             continue
         number = int.from_bytes(packed)
         if any(number >> shift in starts for shift, starts in prefixes[len(packed)].items()):

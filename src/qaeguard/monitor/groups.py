@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from qaeguard.monitor import eve
-from qaeguard.monitor.eve import Event
+from qaeguard.monitor.alerts import eve
+from qaeguard.monitor.alerts.eve import Event
 from qaeguard.monitor.state import Changes, State
 
 WINDOW = 300.0
@@ -121,7 +121,7 @@ class Groups:
         ends = hosts["len"].cum_sum().to_list()
         return list(zip(hosts["key"], np.split(rows, ends), strict=False))
 
-    def _place(self, key: str, rows: np.ndarray, batch: "_Batch") -> int:
+    def _place(self, key: str, rows: np.ndarray, batch: _Batch) -> int:
         """Count one host's alarms into its windows, and give how many found a place."""
         # Logs are not in time order: a late flow joins the window that is open.
         clock = np.maximum.accumulate(batch.times[rows])
@@ -138,7 +138,7 @@ class Groups:
             done = stop
         return done
 
-    def _start(self, key: str, row: int, batch: "_Batch") -> Group:
+    def _start(self, key: str, row: int, batch: _Batch) -> Group:
         if key in self._open:
             batch.due[self._open.pop(key)[0]] = None
         seen = float(batch.times[row])

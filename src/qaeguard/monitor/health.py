@@ -7,6 +7,7 @@ import polars as pl
 
 from qaeguard.flows import Tally
 from qaeguard.model.model import Model
+from qaeguard.text import percent
 
 # Alarms are over budget at this multiple of it, given enough of them to rule out chance.
 _EXCESS, _ENOUGH = 3, 20
@@ -108,7 +109,8 @@ class Health:
             f"{self.tally.rejected:,} rejected",
             f"{self.alerts:,} alerts",
             *[f"{self.folded:,} alarms folded"] * bool(self.folded),
-            f"{covered} rate {100 * rate.value:.3g}% (budget {100 * rate.budget:.3g}%)",
+            f"{covered} rate {percent(rate.value, brief=True)} "
+            f"(budget {percent(rate.budget, brief=True)})",
         ]
         advice = "Paused: the alert file cannot be written." if self.blocked else rate.advice
         return f"{', '.join(facts)}. {advice}".rstrip()

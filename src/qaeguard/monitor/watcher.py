@@ -13,21 +13,21 @@ from pathlib import Path
 import polars as pl
 
 from qaeguard.errors import InputError
-from qaeguard.flows import Flows, Part, ReadOptions, Tally
-from qaeguard.flows.plan import make_plan
+from qaeguard.flows import Chunk, Flows, ReadOptions, Tally
 from qaeguard.flows.records import MAX_DAMAGE
+from qaeguard.flows.schema.mapping import map_columns
 from qaeguard.jobs.inputs import options_for
 from qaeguard.model.assessment import VERDICTS
 from qaeguard.model.model import Model
-from qaeguard.monitor import eve, sink
 from qaeguard.monitor.alarms import AllowList, alarms_of, times_of, with_usual_names
-from qaeguard.monitor.eve import Event
-from qaeguard.monitor.finding import signature
-from qaeguard.monitor.follower import BATCH, Follower
+from qaeguard.monitor.alerts import eve, sink
+from qaeguard.monitor.alerts.eve import Event
 from qaeguard.monitor.groups import WINDOW, Groups
 from qaeguard.monitor.health import AlarmRate, Health
 from qaeguard.monitor.state import State, default_path
-from qaeguard.monitor.tails import Pipe
+from qaeguard.monitor.tail.finding import signature
+from qaeguard.monitor.tail.follower import BATCH, Follower
+from qaeguard.monitor.tail.tails import Pipe
 
 log = logging.getLogger("qaeguard")
 
@@ -158,19 +158,19 @@ class Watcher(ExitStack):
             return False
         started = time.monotonic()
         self._reload()
-        parts = self._follower.poll()
+        chunks = self._follower.poll()
         for pipe in self._pipes:
-            parts += [] if pipe.ended else pipe.read(BATCH)
-        events = [event for part in parts for event in self._score(part)]
+            chunks += [] if pipe.ended else pipe.read(BATCH)
+        events = [event for chunk in chunks for event in self._score(chunk)]
         events += self._groups.expire()
         if events or started >= self._next_save:
             self._save(events)
         health = self.health
         health.alerts, health.folded = self._groups.opened, self._groups.folded
         health.backlog = self._follower.backlog
-        if sum(part.size for part in parts) < BATCH // 2 and health.backlog < BATCH:
+        if sum(chunk.size for chunk in chunks) < BATCH // 2 and health.backlog < BATCH:
             health.caught_up = started
-        return self._deliver() and (self._follower.behind or bool(parts))
+        return self._deliver() and (self._follower.behind or bool(chunks))
 
     def finish(self) -> None:
         """Report the counts of the open groups, and save the position."""
@@ -189,8 +189,8 @@ class Watcher(ExitStack):
                     "%s ends in an unfinished line, left for the next run.", tail.position.path
                 )
 
-    def _score(self, part: Part) -> list[Event]:
-        flows, health = with_usual_names(part.parse()), self.health
+    def _score(self, chunk: Chunk) -> list[Event]:
+        flows, health = with_usual_names(chunk.parse()), self.health
         self._count(flows.tally)
         if not len(flows):
             return []
@@ -272,12 +272,14 @@ class Watcher(ExitStack):
             model, options = _load(path)
             if None not in (model.sensor, self.model.sensor) and model.sensor != self.model.sensor:
                 raise InputError(f"{path} is now for {model.sensor} flows, not {self.model.sensor}")
-            plans = [s.plan and make_plan(s.name, s.plan.header, options) for s in splitters]
+            mappings = [
+                s.mapping and map_columns(s.name, s.mapping.header, options) for s in splitters
+            ]
         except (InputError, OSError) as error:
             log.warning("Keeping the model in use: %s", error)
             return
-        for splitter, plan in zip(splitters, plans, strict=True):
-            splitter.options, splitter.plan = options, plan
+        for splitter, mapping in zip(splitters, mappings, strict=True):
+            splitter.options, splitter.mapping = options, mapping
         if model.digest != self.model.digest:
             self.model, self._follower.options = model, options
             self.health.rate, self.health.model = AlarmRate(model), model.digest

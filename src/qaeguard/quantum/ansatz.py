@@ -115,7 +115,7 @@ class Ansatz:
     @classmethod
     def from_lists(
         cls, n_qubits: int, gates: Iterable[Any], terms: Iterable[Any], *sizes: int
-    ) -> "Ansatz":
+    ) -> Ansatz:
         """Rebuild an ansatz from what `to_lists` gave, after a trip through JSON."""
         circuit = Circuit(n_qubits, tuple(Gate(n, tuple(q), a, i) for n, q, a, i in gates))
         return cls(circuit, tuple(Term(a, c, tuple(w), tuple(i)) for a, c, w, i in terms), *sizes)

@@ -40,12 +40,12 @@ class Circuit:
         """The number of columns in the matrix of angles."""
         return 1 + max((gate.angle for gate in self.gates if gate.angle is not None), default=-1)
 
-    def inverse(self) -> "Circuit":
+    def inverse(self) -> Circuit:
         """Return the circuit that undoes this one, given the same angles."""
         gates = [gate._replace(inverted=not gate.inverted) for gate in reversed(self.gates)]
         return Circuit(self.n_qubits, tuple(gates))
 
-    def then(self, other: "Circuit", qubits: Sequence[int] | None = None) -> "Circuit":
+    def then(self, other: Circuit, qubits: Sequence[int] | None = None) -> Circuit:
         """Append `other` on `qubits`; its columns of angles follow this circuit's."""
         wires = range(other.n_qubits) if qubits is None else qubits
         moved = [

@@ -15,10 +15,10 @@ from qaeguard.quantum.simd import LANES, cos, full, load, sin, store
 
 
 @routine
-def _rotation(program: Program, turn: int, angles: np.ndarray, column: int) -> tuple[Any, Any]:
-    angle = full(angles, program.rates[turn, 1])
-    if program.turns[turn, 0] >= 0:
-        angle += load(angles, program.turns[turn, 0], column) * program.rates[turn, 0]
+def _rotation(program: Program, rotation: int, angles: np.ndarray, column: int) -> tuple[Any, Any]:
+    angle = full(angles, program.rates[rotation, 1])
+    if program.rotations[rotation, 0] >= 0:
+        angle += load(angles, program.rotations[rotation, 0], column) * program.rates[rotation, 0]
     return cos(angle), sin(angle)
 
 
@@ -26,15 +26,15 @@ def _rotation(program: Program, turn: int, angles: np.ndarray, column: int) -> t
 def advance(program: Program, angles: np.ndarray, column: int, tile: np.ndarray) -> None:
     """Apply the program to the slots in `tile`, with the angles that start at `column`."""
     start = 0
-    for turn in range(len(program.turns)):
-        c, s = _rotation(program, turn, angles, column)
-        for pair in range(start, program.turns[turn, 1]):
+    for rotation in range(len(program.rotations)):
+        c, s = _rotation(program, rotation, angles, column)
+        for pair in range(start, program.rotations[rotation, 1]):
             i, j = program.pairs[pair, 0], program.pairs[pair, 1]
             a = load(tile, i, 0) * program.scales[pair, 0]
             b = load(tile, j, 0) * program.scales[pair, 1]
             store(tile, i, 0, c * a - s * b)
             store(tile, j, 0, s * a + c * b)
-        start = program.turns[turn, 1]
+        start = program.rotations[rotation, 1]
 
 
 @kernel
@@ -60,16 +60,19 @@ def _backward(
     d_tile: np.ndarray,
     d_angles: np.ndarray,
 ) -> None:
-    """The adjoint method: undo each turn on the state and on its gradient together."""
+    """The adjoint method: undo each rotation on the state and on its gradient together."""
     for column in range(0, final.shape[1], LANES):
         for row in range(len(final)):
             factor = program.factors[row]
             store(tile, program.slots[row], 0, load(final, row, column) * (1 / factor))
             store(d_tile, program.slots[row], 0, load(d_final, row, column) * factor)
-        for turn in range(len(program.turns) - 1, -1, -1):
-            c, s = _rotation(program, turn, angles, column)
+        for rotation in range(len(program.rotations) - 1, -1, -1):
+            c, s = _rotation(program, rotation, angles, column)
             slope = full(tile, 0)
-            for pair in range(program.turns[turn - 1, 1] if turn else 0, program.turns[turn, 1]):
+            for pair in range(
+                program.rotations[rotation - 1, 1] if rotation else 0,
+                program.rotations[rotation, 1],
+            ):
                 i, j = program.pairs[pair, 0], program.pairs[pair, 1]
                 a, b = load(tile, i, 0), load(tile, j, 0)
                 d_a, d_b = load(d_tile, i, 0), load(d_tile, j, 0)
@@ -78,9 +81,9 @@ def _backward(
                 store(tile, j, 0, (c * b - s * a) * program.scales[pair, 3])
                 store(d_tile, i, 0, (c * d_a + s * d_b) * program.scales[pair, 0])
                 store(d_tile, j, 0, (c * d_b - s * d_a) * program.scales[pair, 1])
-            angle = program.turns[turn, 0]
+            angle = program.rotations[rotation, 0]
             if angle >= 0:
-                total = load(d_angles, angle, column) + slope * program.rates[turn, 0]
+                total = load(d_angles, angle, column) + slope * program.rates[rotation, 0]
                 store(d_angles, angle, column, total)
 
 

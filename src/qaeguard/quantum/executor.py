@@ -1,7 +1,7 @@
 """The four measurements that the pipeline needs, and their simulation: exact, noisy or sampled."""
 
 from collections.abc import Callable
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -11,8 +11,6 @@ from qaeguard.quantum.compression import compression
 from qaeguard.quantum.embedding import embedding
 from qaeguard.quantum.jit import blocks
 
-T = TypeVar("T")
-
 _BLOCK = 4096  # Rows at a time, which bounds memory where a row's state is a density matrix.
 
 
@@ -21,7 +19,7 @@ class Executor(Protocol):
 
     shots: int | None
 
-    def run(self, work: Callable[[Any], T]) -> T:
+    def run[T](self, work: Callable[[Any], T]) -> T:
         """Return work(self). A paid device first rehearses it, to ask for its whole cost once."""
 
     def swap_test(
@@ -59,7 +57,7 @@ class Simulator:
             raise InputError(f"shots must be at least 1, got {shots}")
         self.noise, self.shots, self._random = noise, shots, np.random.default_rng(seed)
 
-    def run(self, work: Callable[[Any], T]) -> T:
+    def run[T](self, work: Callable[[Any], T]) -> T:
         return work(self)
 
     def _binomial(self, probability: np.ndarray) -> np.ndarray:

@@ -3,18 +3,17 @@
 import contextlib
 import logging
 import os
-import threading
 import zlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
 from numba.core import caching, event
 
-T = TypeVar("T")
+from qaeguard.threads import in_pool, new_pool
 
 # Kernels allocate nothing, so they need neither reference counts nor Numba's runtime.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
@@ -78,7 +77,7 @@ def cores() -> int:
 
 def _new_pool() -> None:
     global _pool
-    _pool = ThreadPoolExecutor(cores(), "qaeguard")
+    _pool = new_pool(cores())
 
 
 _pool: ThreadPoolExecutor
@@ -94,7 +93,7 @@ def blocks(array: np.ndarray, size: int) -> list[np.ndarray]:
 
 def _free_cores() -> int:
     """On a thread of one of qaeguard's own pools, the other cores are busy already."""
-    return 1 if threading.current_thread().name.startswith("qaeguard") else cores()
+    return 1 if in_pool() else cores()
 
 
 def even_grain(total: int, fewest: int, most: int) -> int:
@@ -103,7 +102,7 @@ def even_grain(total: int, fewest: int, most: int) -> int:
     return max(fewest, -(-total // (free * (1 + total // (free * most)))))
 
 
-def mapped(work: Callable[[Any], T], parts: Sequence[Any]) -> list[T]:
+def mapped[T](work: Callable[[Any], T], parts: Sequence[Any]) -> list[T]:
     """Return the work of each part, in order, from all free cores."""
     run: Any = map if len(parts) == 1 or _free_cores() == 1 else _pool.map
     return list(run(work, parts))

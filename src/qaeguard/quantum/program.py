@@ -13,7 +13,7 @@ import numpy as np
 
 from qaeguard.errors import InputError
 from qaeguard.quantum.circuit import Circuit, Noise
-from qaeguard.quantum.gates import GATES, Flip
+from qaeguard.quantum.gates import GATES, SignedPermutation
 from qaeguard.quantum.pauli import from_pauli, to_pauli
 
 # A program lists its pairs, so its size is the gates times the coordinates.
@@ -26,35 +26,35 @@ class Program(NamedTuple):
     """Turns that act on a vector of slots; the inputs fill the first slots.
 
     Attributes:
-        turns: (turns, 2) the column of each turn's angle, or −1, and where its pairs end.
-        rates: (turns, 2) a turn rotates by rates[0] × angle + rates[1].
+        rotations: (rotations, 2) the column of each angle, or −1, and where its pairs end.
+        rates: (rotations, 2) a rotation's angle is rates[0] × angle + rates[1].
         pairs: (pairs, 2) the slots that rotate into each other.
         scales: (pairs, 4) the factors that the two slots take first, and their reciprocals.
         slots: (outputs,) the slot of each coordinate that can be non-zero at the end.
         factors: (outputs,) the factor that it takes then.
     """
 
-    turns: np.ndarray
+    rotations: np.ndarray
     rates: np.ndarray
     pairs: np.ndarray
     scales: np.ndarray
     slots: np.ndarray
     factors: np.ndarray
 
-    def astype(self, dtype: np.typing.DTypeLike) -> "Program":
+    def astype(self, dtype: np.typing.DTypeLike) -> Program:
         """Return the program in another precision."""
         return Program(*(part.astype(dtype) if part.dtype.kind == "f" else part for part in self))
 
 
 @cache
 def _local_map(name: str, step: int, *, mixed: bool) -> np.ndarray:
-    """Return a step's action (a turn's derivative) on the real coordinates of its own qubits."""
+    """Return a step's action (a rotation's derivative) on the real coordinates of its qubits."""
     part = GATES[name][step]
-    matrix = part.unitary if isinstance(part, Flip) else -1j * part.generator
+    matrix = part.unitary if isinstance(part, SignedPermutation) else -1j * part.generator
     if not mixed:
         return np.block([[matrix.real, -matrix.imag], [matrix.imag, matrix.real]])
     words = from_pauli(np.eye(matrix.size))
-    if isinstance(part, Flip):
+    if isinstance(part, SignedPermutation):
         return to_pauli(matrix @ words @ matrix.conj().T).T.round(12)
     return to_pauli(matrix @ words - words @ matrix).T.round(12)
 
@@ -95,7 +95,7 @@ def lower(circuit: Circuit, noise: Noise, inputs: np.ndarray) -> tuple[Program, 
     slot, pending = np.full(size, -1), np.zeros(size)
     slot[inputs], pending[inputs] = np.arange(len(inputs)), 1.0
     n_slots, n_pairs = len(inputs), 0
-    turns, rates, pairs, scales = [], [], [np.empty((0, 2))], [np.empty((0, 2))]
+    rotations, rates, pairs, scales = [], [], [np.empty((0, 2))], [np.empty((0, 2))]
 
     @cache
     def action(name: str, step: int, qubits: tuple[int, ...], back: bool) -> tuple[np.ndarray, ...]:
@@ -107,7 +107,7 @@ def lower(circuit: Circuit, noise: Noise, inputs: np.ndarray) -> tuple[Program, 
         steps = list(enumerate(GATES[gate.name]))
         for step, part in reversed(steps) if gate.inverted else steps:
             source, factor, touched = action(gate.name, step, gate.qubits, gate.inverted)
-            if isinstance(part, Flip):
+            if isinstance(part, SignedPermutation):
                 slot, pending = slot[source], pending[source] * factor
                 continue
             second = np.flatnonzero((factor > 0) & ((slot >= 0) | (slot[source] >= 0)))
@@ -119,7 +119,7 @@ def lower(circuit: Circuit, noise: Noise, inputs: np.ndarray) -> tuple[Program, 
             scales.append(pending[both])
             pending[both] = 1.0
             rate = factor.max()
-            turns.append((gate.angle if part.fixed is None else -1, n_pairs))
+            rotations.append((gate.angle if part.fixed is None else -1, n_pairs))
             rates.append((rate, 0.0) if part.fixed is None else (0.0, rate * part.fixed))
         if mixed:
             pending[touched] *= 1 - (noise.one_qubit, noise.two_qubit)[len(gate.qubits) - 1]
@@ -127,7 +127,7 @@ def lower(circuit: Circuit, noise: Noise, inputs: np.ndarray) -> tuple[Program, 
     outputs = np.flatnonzero(slot >= 0)
     scale = np.concatenate(scales)
     program = Program(
-        np.array(turns, np.int32).reshape(-1, 2),
+        np.array(rotations, np.int32).reshape(-1, 2),
         np.array(rates, np.float64).reshape(-1, 2),
         np.concatenate(pairs).astype(np.int32),
         np.hstack([scale, _reciprocal(scale)]),

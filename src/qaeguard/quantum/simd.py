@@ -212,11 +212,11 @@ def look_up(
     _: Any,
     tables: types.Array,
     table: types.Integer,
-    cells: types.Array,
+    bins: types.Array,
     row: types.Integer,
     column: types.Integer,
 ) -> Any:
-    """Return, for each k under GROUP, tables[table, GROUP × cells[row, column + lane] + k].
+    """Return, for each k under GROUP, tables[table, GROUP × bins[row, column + lane] + k].
 
     One short load a lane and a transposition take a third of the time of scalar loads or gathers.
     """
@@ -230,14 +230,14 @@ def look_up(
         _prefetch(builder, builder.gep(own, [_INDEX(2 * LANES)]))
         loaded = []
         for lane in range(LANES):
-            cell = builder.zext(builder.load(builder.gep(own, [_INDEX(lane)])), _INDEX)
-            loaded.append(builder.load(builder.gep(entries, [cell]), align=4))
+            bin = builder.zext(builder.load(builder.gep(own, [_INDEX(lane)])), _INDEX)
+            loaded.append(builder.load(builder.gep(entries, [bin]), align=4))
         a, b, c, d = (_joined(builder, loaded[k::GROUP]) for k in range(GROUP))
         pairs = zip(_woven(builder, a, b, 1), _woven(builder, c, d, 1), strict=True)
         results = [vector for pair in pairs for vector in _woven(builder, *pair, 2)]
         return context.make_tuple(builder, signature.return_type, results)
 
-    return types.UniTuple(Lanes(tables.dtype), GROUP)(tables, table, cells, row, column), generate
+    return types.UniTuple(Lanes(tables.dtype), GROUP)(tables, table, bins, row, column), generate
 
 
 @intrinsic

@@ -7,19 +7,20 @@ import polars as pl
 from qaeguard.model.model import Model
 from qaeguard.report import figures, wording
 from qaeguard.report.evaluation import Evaluation
-from qaeguard.report.findings import Findings
 from qaeguard.report.metrics import ratio
 from qaeguard.report.page import Cell, Page
-from qaeguard.report.wording import percent, span
+from qaeguard.report.summary import Summary
+from qaeguard.report.wording import span
+from qaeguard.text import percent
 
 
 def evaluation_page(
     model: Model,
     evaluation: Evaluation,
-    found: Findings,
+    found: Summary,
     *,
     title: str,
-    specimens: pl.DataFrame | None,
+    samples: pl.DataFrame | None,
     facts: Iterable[tuple[str, object]],
 ) -> Page:
     """Lay out an evaluation.
@@ -27,23 +28,23 @@ def evaluation_page(
     Args:
         model: what was evaluated.
         evaluation: the sums, for the curves.
-        found: their `findings`.
+        found: their summary.
         title: the page's.
-        specimens: the `features`, `label` and `family` of flows to show in the latent space.
+        samples: the `features`, `label` and `family` of flows to show in the latent space.
         facts: what to say of the model and the run.
     """
     page = Page(title, f"{wording.flows_line(found)}. {found.get('method', '')}")
     _figures_of_merit(page, found)
     _curves(page, evaluation, found)
     _families(page, found)
-    if model.classifier and specimens is not None:
+    if model.classifier and samples is not None:
         page.heading("Latent space")
-        latent = model.latent(specimens["features"].struct.unnest())
+        latent = model.latent(samples["features"].struct.unnest())
         caption = (
             f"The autoencoder's {latent.shape[1]} latent probabilities, simulated exactly for "
             f"{len(latent):,} flows. Each class is sampled apart, so their sizes are not to scale."
         )
-        labels, families = specimens["label"], specimens["family"].fill_null("")
+        labels, families = samples["label"], samples["family"].fill_null("")
         with page.figure(caption, height=4.4) as figure:
             figures.draw_latent(figure, latent, labels.to_numpy(), families.to_numpy())
     _training(page, model)
@@ -52,7 +53,7 @@ def evaluation_page(
     return page
 
 
-def _figures_of_merit(page: Page, found: Findings) -> None:
+def _figures_of_merit(page: Page, found: Summary) -> None:
     headline = list(wording.headline(found))
     page.tiles((name, value, interval) for name, value, interval, _ in headline if name != "F1")
     for caution in wording.cautions(found):
@@ -73,7 +74,7 @@ def _figures_of_merit(page: Page, found: Findings) -> None:
     )
 
 
-def _curves(page: Page, evaluation: Evaluation, found: Findings) -> None:
+def _curves(page: Page, evaluation: Evaluation, found: Summary) -> None:
     page.heading("Scores")
     if evaluation.ranking.has_both:
         caption = (
@@ -89,7 +90,7 @@ def _curves(page: Page, evaluation: Evaluation, found: Findings) -> None:
         figures.draw_scores(figure.subplots(), evaluation.ranking)
 
 
-def _families(page: Page, found: Findings) -> None:
+def _families(page: Page, found: Summary) -> None:
     if not (families := wording.named_families(found)):
         return
     both = wording.has_two_alarms(found)

@@ -33,7 +33,7 @@ class Evaluation:
     with_novelty: bool
 
     @classmethod
-    def of(cls, labels: np.ndarray, families: pl.Series | None, seen: Assessment) -> "Evaluation":
+    def of(cls, labels: np.ndarray, families: pl.Series | None, seen: Assessment) -> Evaluation:
         """Sum up flows, given their labels (rows,) and their true families."""
         unnamed = pl.lit(None, pl.String)
         attacks = (
@@ -58,7 +58,7 @@ class Evaluation:
         )
 
     @classmethod
-    def merge(cls, parts: Iterable["Evaluation"]) -> "Evaluation":
+    def merge(cls, parts: Iterable[Evaluation]) -> Evaluation:
         """Join one or more parts, holding only a few at a time."""
         waiting, scores = [], 0
         for part in parts:
@@ -69,7 +69,7 @@ class Evaluation:
         return cls._join(waiting)
 
     @classmethod
-    def _join(cls, parts: Sequence["Evaluation"]) -> "Evaluation":
+    def _join(cls, parts: Sequence[Evaluation]) -> Evaluation:
         families = _by_family(pl.concat([part.families for part in parts]))
         kept = pl.when(pl.int_range(pl.len()) < MAX_FAMILIES).then("family")
         return cls(

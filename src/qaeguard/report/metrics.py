@@ -40,7 +40,7 @@ class Confusion:
     tp: int
 
     @classmethod
-    def of(cls, labels: np.ndarray, alarms: np.ndarray) -> "Confusion":
+    def of(cls, labels: np.ndarray, alarms: np.ndarray) -> Confusion:
         """Count labels (rows,) against alarms (rows,)."""
         cells = 2 * (np.asarray(labels) == 1) + (np.asarray(alarms) == 1)
         return cls(*np.bincount(cells, minlength=4).tolist())
@@ -125,7 +125,7 @@ class Ranking:
     counts: np.ndarray
 
     @classmethod
-    def of(cls, labels: np.ndarray, scores: np.ndarray) -> "Ranking":
+    def of(cls, labels: np.ndarray, scores: np.ndarray) -> Ranking:
         """Rank rows exactly; a higher score is more suspect."""
         scores = np.asarray(scores, np.float64)
         distinct, rows = np.unique(scores, return_counts=True)
@@ -136,7 +136,7 @@ class Ranking:
         return cls(distinct, counts)
 
     @classmethod
-    def merge(cls, parts: Sequence["Ranking"]) -> "Ranking":
+    def merge(cls, parts: Sequence[Ranking]) -> Ranking:
         """Join one or more rankings: exactly, up to `MAX_SCORES` distinct scores."""
         scores = np.concatenate([part.scores for part in parts])
         order = np.argsort(scores, kind="stable")
@@ -145,7 +145,7 @@ class Ranking:
         merged = cls(scores[starts], np.add.reduceat(counts, starts, axis=1))
         return merged._thinned() if len(starts) > MAX_SCORES else merged
 
-    def _thinned(self) -> "Ranking":
+    def _thinned(self) -> Ranking:
         """Move runs of neighbours to their mean score, which leaves at most `MAX_SCORES`.
 
         A run holds a few millionths of each class at most, so a much-repeated score stays put. Only

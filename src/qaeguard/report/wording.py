@@ -1,29 +1,17 @@
-"""Findings in words, shared by the terminal and the page."""
+"""Summary in words, shared by the terminal and the page."""
 
-import math
 from collections.abc import Iterator
 
-from qaeguard.report.findings import Findings
 from qaeguard.report.metrics import Interval
+from qaeguard.report.summary import Summary
+from qaeguard.text import UNDEFINED, decimals, percent
 
-UNDEFINED = "n/a"
 Line = tuple[str, str, str, str]  # A name, a value, its interval and a remark.
-
-
-def _decimals(share: float, least: int) -> int:
-    """Return enough decimals that a share short of 0 or 1 is never rounded to it."""
-    gap = min(share, 1 - share)
-    return max(least, 1 - math.floor(math.log10(gap))) if gap > 1e-12 else least
-
-
-def percent(share: float | None) -> str:
-    """Write a share, such as 99.966%."""
-    return UNDEFINED if share is None else f"{share:.{_decimals(share, 4) - 2}%}"
 
 
 def fraction(share: float | None) -> str:
     """Write an area under a curve, such as 0.9871."""
-    return UNDEFINED if share is None else f"{share:.{_decimals(share, 4)}f}"
+    return UNDEFINED if share is None else f"{share:.{decimals(share, 4)}f}"
 
 
 def span(interval: Interval | None, *, area: bool = False) -> str:
@@ -31,17 +19,17 @@ def span(interval: Interval | None, *, area: bool = False) -> str:
     return " to ".join(map(fraction if area else percent, interval or ()))
 
 
-def flows_line(found: Findings) -> str:
+def flows_line(found: Summary) -> str:
     """Say how many flows of each class were evaluated."""
     return f"{found['rows']:,} flows: {found['benign']:,} benign, {found['attacks']:,} attacks"
 
 
-def has_two_alarms(found: Findings) -> bool:
+def has_two_alarms(found: Summary) -> bool:
     """Whether `novel` is an alarm beside the verdict that accuracy counts."""
     return found["counted_verdict"] == "attack" and found["novelty_measured"]
 
 
-def _line(found: Findings, name: str, key: str, remark: str = "") -> Line:
+def _line(found: Summary, name: str, key: str, remark: str = "") -> Line:
     return name, percent(found[key]), span(found["intervals"].get(key)), remark
 
 
@@ -51,7 +39,7 @@ def _daily(alarms: float | None) -> str:
     return f"about {alarms:,.{1 if 0 < alarms < 10 else 0}f} a day"
 
 
-def headline(found: Findings) -> Iterator[Line]:
+def headline(found: Summary) -> Iterator[Line]:
     """Yield the figures of the verdict that counts, and the AUC."""
     errors = round((1 - found["accuracy"]) * found["rows"])
     yield _line(found, "Accuracy", "accuracy", f"{errors:,} wrong")
@@ -62,7 +50,7 @@ def headline(found: Findings) -> Iterator[Line]:
     yield "AUC", fraction(found["auc"]), span(found["intervals"]["auc"], area=True), ""
 
 
-def operating(found: Findings) -> Iterator[Line]:
+def operating(found: Summary) -> Iterator[Line]:
     """Yield what running the model on a network would be like."""
     if has_two_alarms(found):
         yield _line(found, "Recall, with novel", "any_alarm_recall")
@@ -92,7 +80,7 @@ def operating(found: Findings) -> Iterator[Line]:
         yield _line(found, "Family named right", "family_accuracy", "of known families")
 
 
-def confusion_table(found: Findings) -> list[list[str]]:
+def confusion_table(found: Summary) -> list[list[str]]:
     """Return a header, then the verdicts of the benign flows and of the attacks."""
     verdicts = ["benign", "novel", "attack"]
     possible = {"benign", found["counted_verdict"], "novel" * found["novelty_measured"]}
@@ -103,12 +91,12 @@ def confusion_table(found: Findings) -> list[list[str]]:
     ]
 
 
-def named_families(found: Findings) -> list[Findings]:
+def named_families(found: Summary) -> list[Summary]:
     """Return the families, unless the labels name none."""
     return found["families"] if any(family["family"] for family in found["families"]) else []
 
 
-def cautions(found: Findings) -> Iterator[str]:
+def cautions(found: Summary) -> Iterator[str]:
     """Yield what a reader must know before trusting the figures."""
     if not (found["benign"] and found["attacks"]):
         lacking = "attacks" if found["benign"] else "benign flows"

@@ -17,13 +17,13 @@ from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC, OneClassSVM
 
-from qaeguard.model import svm
-from qaeguard.model.building import new_autoencoder, new_feature_map
-from qaeguard.model.encoding import normalised
+from qaeguard.features.encoding import normalised
 from qaeguard.model.settings import Settings
-from qaeguard.model.staged import SCALES, Protocol
 from qaeguard.quantum.executor import Simulator
 from qaeguard.study.datasets import MIN_CLASS_ROWS, Table
+from qaeguard.training import svm
+from qaeguard.training.initialisation import new_autoencoder, new_feature_map
+from qaeguard.training.protocol import SCALES, Protocol
 
 Alarms = Callable[[pl.DataFrame], np.ndarray]
 

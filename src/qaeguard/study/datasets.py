@@ -11,8 +11,8 @@ import numpy as np
 import polars as pl
 
 from qaeguard.errors import InputError
-from qaeguard.flows import Part, ReadOptions, Tally, scan
-from qaeguard.flows.reading import in_order
+from qaeguard.flows import Chunk, ReadOptions, Tally, scan
+from qaeguard.flows.io.reading import in_order
 
 MAX_CLASS_ROWS = 100_000  # Whole, two of the sets have tens of millions of flows.
 MIN_CLASS_ROWS = 3  # A sample keeps one row of each class for each fold of cross-validation.
@@ -95,7 +95,7 @@ class Table(NamedTuple):
     features: pl.DataFrame
     labels: np.ndarray
 
-    def take(self, rows: np.ndarray) -> "Table":
+    def take(self, rows: np.ndarray) -> Table:
         """Return the rows at these positions."""
         return Table(self.features[rows], self.labels[rows])
 
@@ -109,7 +109,7 @@ class Table(NamedTuple):
         quota = min(max(round(size * self.labels.mean()), least), most)
         return np.sort(np.concatenate([benign[: size - quota], attacks[:quota]]))
 
-    def sample(self, size: int, seed: int) -> "Table":
+    def sample(self, size: int, seed: int) -> Table:
         """Return a stratified sample."""
         return self.take(self.draw(size, seed))
 
@@ -135,7 +135,7 @@ class Dataset:
 def _read(source: Source, files: list[Path], *, distinct: bool = False) -> Table:
     """Read files in bounded memory: of a larger class, a seeded sample is kept."""
     random, kept, tally = np.random.default_rng(0), [], Tally()
-    for flows in in_order(Part.parse, scan(files, ReadOptions())):
+    for flows in in_order(Chunk.parse, scan(files, ReadOptions())):
         tally += flows.tally
         if not len(flows):
             continue

@@ -9,12 +9,12 @@ import polars as pl
 
 from qaeguard.devices import open_device
 from qaeguard.model.model import Model
-from qaeguard.model.training import train as train_model
 from qaeguard.quantum.executor import Simulator
 from qaeguard.report.metrics import Confusion
 from qaeguard.study.controls import Alarms, fit_classical, fit_rival
 from qaeguard.study.datasets import Table
 from qaeguard.study.methods import DEVICE, SHOTS, Method
+from qaeguard.training.pipeline import train as train_model
 
 Outcome = dict[str, Any]
 

@@ -22,7 +22,7 @@ class Estimate(NamedTuple):
     high: float
 
     @classmethod
-    def of(cls, values: np.ndarray, *, chosen_from: int = 1) -> "Estimate":
+    def of(cls, values: np.ndarray, *, chosen_from: int = 1) -> Estimate:
         """Return the mean and Student's interval, widened by Bonferroni if it was picked."""
         mean, half = float(np.mean(values)), math.inf
         if len(values) > 1:

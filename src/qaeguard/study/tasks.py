@@ -95,7 +95,7 @@ def _run_and_save(
 def _saved(path: Path) -> Outcome | None:
     try:
         return json.loads(path.read_bytes())["outcome"]
-    except (FileNotFoundError, ValueError, KeyError):  # A damaged result is worked out again.
+    except FileNotFoundError, ValueError, KeyError:  # A damaged result is worked out again.
         return None
 
 

@@ -1,0 +1,170 @@
+"""The encoding and the autoencoder as scikit-learn transformers."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy.optimize import minimize
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from qaeguard.errors import InputError
+from qaeguard.estimators.base import Estimator, ansatz_of, executor_of, merged, weights_of
+from qaeguard.features.discretiser import Discretiser
+from qaeguard.features.encoding import ZScore, n_qubits_for, normalised, numbers_of
+from qaeguard.model.stages import Autoencoder
+from qaeguard.quantum.compression import best_swap_loss
+from qaeguard.quantum.executor import Simulator
+from qaeguard.training.examples import Examples
+from qaeguard.training.initialisation import new_autoencoder
+from qaeguard.training.learned import LearnedEncoding
+from qaeguard.training.protocol import Protocol
+
+_LOADED_ROWS = 512
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class AmplitudeEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+    """Turns a table of numbers and categories into unit vectors of 2ⁿ amplitudes.
+
+    Args:
+        encoding: "paper" is z-score, L2 and padding. "learned" is where `Detector`'s tables
+            start: a constant amplitude, then clipped z-scores of the signed log1p.
+        qubits: n; by default the fewest that hold the columns.
+        random_state: seeds the categories' amplitudes of the learned encoding.
+    """
+
+    encoding: str = "learned"
+    qubits: int | None = None
+    random_state: Any = 0
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn each column's scale or categories."""
+        settings, frame = self._settings(), self._table(X)
+        weights = weights_of(sample_weight, frame.height)
+        examples = Examples.merge(frame, np.zeros(frame.height), weights)
+        self.discretiser_ = Discretiser.fit(examples.frame, examples.votes)
+        bins, learned = self.discretiser_.bins(examples.frame), settings.encoding == "learned"
+        needed = n_qubits_for(frame.width + learned)
+        if (settings.qubits or needed) < needed:
+            raise InputError(f"{frame.width} columns need {needed} qubits, got {settings.qubits}")
+        self._n_features_out = size = 2 ** (settings.qubits or needed)
+        self.encoding_: Any
+        if learned:
+            random = np.random.default_rng(settings.seed)
+            tables = LearnedEncoding(
+                self.discretiser_, bins, examples.votes, np.zeros(frame.width), size, random
+            )
+            self.encoding_ = tables.lookup()
+        else:
+            self.encoding_ = ZScore.fit(numbers_of(examples.frame, bins), examples.weights)
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Return the amplitudes (rows, 2ⁿ)."""
+        check_is_fitted(self)
+        frame = self._table(X, self.discretiser_)
+        bins = self.discretiser_.bins(frame)
+        source = numbers_of(frame, bins) if isinstance(self.encoding_, ZScore) else bins
+        return normalised(self.encoding_.values(source).astype(np.float64), self._n_features_out)
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class QuantumAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+    """Compresses amplitudes into the probabilities of the lowest qubits, by the SWAP-test loss.
+
+    Rows are padded to a power of two and normalised.
+
+    Args:
+        latent_qubits: by default four, or one fewer than all.
+        reps: the repetitions of RealAmplitudes.
+        ansatz: a Qiskit circuit in its place; all of its parameters are trained.
+        optimizer: "lbfgs" on the exact loss, whose steps cost the same for any number of rows;
+            the paper's "cobyla" on measured mini-batches; or None.
+        max_iter: its iterations.
+        noise: the one-qubit depolarizing rate; the other noise parameters are `Detector`'s.
+        shots: sample COBYLA's losses and the results; 0 is exact.
+        backend: a device's name, a `SamplerV2` or a `Device` to sample on.
+
+    Attributes:
+        autoencoder_: the circuit and its weights.
+        history_: the training curve, and the final loss beside the best possible.
+    """
+
+    latent_qubits: int | None = None
+    reps: int = 5
+    ansatz: Any = None
+    optimizer: str | None = "lbfgs"
+    max_iter: int = 150
+    batch_size: int | None = None
+    batches: int = 5
+    noise: float = 0.0
+    two_qubit_noise: float | None = None
+    noisy_loading: bool = False
+    shots: int = 0
+    backend: Any = None
+    random_state: Any = 0
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Train the encoder on amplitudes (rows, k)."""
+        if self.optimizer not in ("lbfgs", "cobyla", None):
+            raise InputError(f"optimizer must be lbfgs, cobyla or None; got {self.optimizer!r}")
+        self.settings_ = settings = self._settings(optimizer=None, encoder_steps=self.max_iter)
+        values, weights = merged(validate_data(self, X, dtype=np.float64), sample_weight)
+        ansatz = None if self.ansatz is None else ansatz_of(self.ansatz, inputs=())
+        n_qubits = ansatz.circuit.n_qubits if ansatz else n_qubits_for(values.shape[1])
+        if values.shape[1] > 2**n_qubits:
+            raise InputError(f"{n_qubits} qubits cannot hold {values.shape[1]} amplitudes")
+        random = np.random.default_rng(settings.seed)
+        fitted = new_autoencoder(n_qubits, settings, random, ansatz)
+        amplitudes, shares = normalised(values, 2**n_qubits), weights / weights.sum()
+        density = (amplitudes.T * shares) @ amplitudes
+        protocol = Protocol(settings, executor_of(self.backend, settings), random)
+        self.history_ = protocol.history
+        if self.optimizer == "cobyla":
+            fitted = protocol.fit_encoder(fitted, amplitudes, weights)
+        elif self.optimizer and len(fitted.weights):
+            if settings.noisy_loading:  # Then P(1) is not quadratic in the amplitudes.
+                rows = amplitudes[random.choice(len(shares), _LOADED_ROWS, p=shares)]
+                fitted = self._descend(fitted, rows, 1 / _LOADED_ROWS)
+            else:  # These rows have the same mean state as the data, and so the same loss.
+                eigenvalues, basis = np.linalg.eigh(density)
+                fitted = self._descend(fitted, (basis * np.sqrt(eigenvalues.clip(0))).T, 1.0)
+        losses = fitted.swap_test(amplitudes, Simulator(settings.gate_noise))
+        self.history_.swap_loss = float(shares @ losses)
+        self.history_.best_swap_loss = best_swap_loss(density, fitted.n_latent)
+        self.autoencoder_, self._n_features_out = fitted, 2**fitted.n_latent
+        self.n_iter_ = max(len(self.history_.autoencoder.loss), 1)
+        return self
+
+    def _descend(self, start: Autoencoder, rows: np.ndarray, share: float) -> Autoencoder:
+        def loss(theta: np.ndarray) -> tuple[float, np.ndarray]:
+            encoder = replace(start, weights=theta)
+            total, gradient = encoder.swap_gradient(rows, self.settings_.gate_noise)
+            self.history_.autoencoder.record(np.array([share * total]), share * gradient)
+            return share * total, share * gradient
+
+        options = {"maxiter": self.max_iter}
+        best = minimize(loss, start.weights, jac=True, method="L-BFGS-B", options=options)
+        return replace(start, weights=best.x)
+
+    def _amplitudes(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        values = validate_data(self, X, dtype=np.float64, reset=False)
+        return normalised(values, 2**self.autoencoder_.ansatz.circuit.n_qubits)
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Return the latent probabilities (rows, 2^latent_qubits)."""
+        amplitudes = self._amplitudes(X)
+        return self.autoencoder_.latent(amplitudes, executor_of(self.backend, self.settings_))
+
+    def swap_test(self, X: Any) -> np.ndarray:
+        """Return the SWAP test's P(1) (rows,), which is 0 for a row that compresses fully."""
+        amplitudes = self._amplitudes(X)
+        return self.autoencoder_.swap_test(amplitudes, executor_of(self.backend, self.settings_))

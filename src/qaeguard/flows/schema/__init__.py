@@ -1,0 +1,1 @@
+"""What columns, values and labels mean."""

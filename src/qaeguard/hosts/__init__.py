@@ -1,0 +1,1 @@
+"""Finding compromised hosts: context across flows, baselines, incidents and rules."""

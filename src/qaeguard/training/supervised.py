@@ -1,0 +1,189 @@
+"""Training the classifier: its encoding, encoder, kernel and SVM, by the chosen optimiser."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from qaeguard.errors import InputError
+from qaeguard.features.discretiser import Discretiser
+from qaeguard.features.encoding import Lookup, Rows, ZScore, n_qubits_for, normalised, numbers_of
+from qaeguard.model.families import Families, family_rows
+from qaeguard.model.history import History, Progress
+from qaeguard.model.novelty import trash_observable
+from qaeguard.model.settings import Settings
+from qaeguard.model.stages import Classifier
+from qaeguard.quantum.compression import best_swap_loss
+from qaeguard.quantum.executor import Executor, Simulator
+from qaeguard.quantum.jit import blocks, mapped
+from qaeguard.training import svm
+from qaeguard.training.examples import Examples, signed_rows
+from qaeguard.training.initialisation import new_autoencoder, new_feature_map
+from qaeguard.training.joint import Descent, descend
+from qaeguard.training.learned import LearnedEncoding
+from qaeguard.training.protocol import Protocol
+
+_QUBITS, _MAX_QUBITS = 6, 7
+# A soft margin orders unseen attacks best, but the rarer class's costs must add up to this much.
+_LEAST_C, _CLASS_COST = 0.03, 300.0
+_ATTACK_RIDGE = 0.005
+_BLOCK = 2048
+_SUMMARY_ROWS = 4096
+
+
+@dataclass
+class _Source:
+    """The training rows' amplitudes, made on demand."""
+
+    rows: Rows
+    lookup: Lookup | None
+    size: int
+
+    def amplitudes(self, chosen: np.ndarray, dtype: type = np.float64) -> np.ndarray:
+        rows = self.rows.take(chosen)
+        values = self.lookup.values(rows.bins) if self.lookup else rows.given.T
+        return normalised(values.astype(dtype, copy=False), self.size)
+
+    def states(self, classifier: Classifier, chosen: np.ndarray) -> np.ndarray:
+        def work(part: np.ndarray) -> np.ndarray:
+            return classifier.states(self.amplitudes(part, np.float32))
+
+        return np.concatenate(mapped(work, blocks(chosen, _BLOCK)))
+
+
+def _attack_trash(source: _Source, counts: np.ndarray, size: int) -> np.ndarray:
+    """Fit novelty's autoencoder on the attacks, and scale it so that nine in ten stay under 1."""
+    reach = np.sqrt(counts).cumsum()
+    rows = reach.searchsorted((np.arange(_SUMMARY_ROWS) + 0.5) * (reach[-1] / _SUMMARY_ROWS))
+    x = source.amplitudes(rows)[:, :size]
+    observable = trash_observable(x.T @ x / len(x), _ATTACK_RIDGE)
+    return observable / np.quantile((x @ observable * x).sum(axis=1), 0.9)
+
+
+@dataclass
+class Supervised:
+    """One training run of the classifier."""
+
+    settings: Settings
+    random: np.random.Generator
+    history: History
+    progress: Progress
+    executor: Executor | None
+
+    def _n_qubits(self, columns: int) -> int:
+        settings = self.settings
+        if settings.encoding == "learned":
+            return settings.qubits or min(max(_QUBITS, n_qubits_for(columns + 1)), _MAX_QUBITS)
+        needed = n_qubits_for(columns)
+        if settings.qubits and settings.qubits < needed:
+            raise InputError(f"the paper's encoding of {columns} columns needs {needed} qubits")
+        return settings.qubits or max(needed, (settings.latent_qubits or 0) + 1)
+
+    def _untrained(self, n_qubits: int) -> Classifier:
+        autoencoder = new_autoencoder(n_qubits, self.settings, self.random)
+        uniform = np.full(2**autoencoder.n_latent, 0.5**autoencoder.n_latent)
+        feature_map = new_feature_map(uniform, uniform, self.settings, self.random)
+        size = 2**feature_map.ansatz.circuit.n_qubits
+        noise = self.settings.gate_noise
+        return Classifier(autoencoder, feature_map, np.zeros((size, size)), 0.0, noise)
+
+    def fit(
+        self, examples: Examples, discretiser: Discretiser, bins: np.ndarray, merit: np.ndarray
+    ) -> dict[str, Any]:
+        """Return the fields of `Model` that make the classifier; `merit` ranks the columns."""
+        n_qubits = self._n_qubits(len(discretiser.columns))
+        start, rows = self._untrained(n_qubits), Rows.of(bins)
+        learned = zscore = None
+        if self.settings.encoding == "learned":
+            learned = LearnedEncoding(
+                discretiser, bins, examples.votes, merit, 2**n_qubits, self.random
+            )
+        else:
+            numbers = numbers_of(examples.frame, bins)
+            zscore = ZScore.fit(numbers, examples.weights)
+            rows = zscore.rows(bins, numbers)
+        source = _Source(rows, learned.lookup() if learned else None, 2**n_qubits)
+        if self.settings.optimizer == "adam":
+            classifier = self._by_gradients(start, learned, source, examples)
+        else:
+            classifier = self._by_measurements(start, source, examples)
+        self._summarise(classifier, source, examples.weights)
+
+        size = len(source.lookup.columns) if source.lookup else len(discretiser.columns)
+        families, named = None, family_rows(examples.families, examples.attack)
+        if len(named):
+            families = Families.fit(source.amplitudes(named)[:, :size], examples.families[named])
+        stages: dict[str, Any] = {"classifier": classifier, "families": families}
+        if self.settings.novelty:
+            stages["attack_trash"] = _attack_trash(source, examples.attack, size)
+        return {"lookup": source.lookup, "zscore": zscore, "history": self.history, **stages}
+
+    def _by_gradients(
+        self,
+        start: Classifier,
+        learned: LearnedEncoding | None,
+        source: _Source,
+        examples: Examples,
+    ) -> Classifier:
+        if self.executor is not None:
+            raise InputError("a device gives no exact gradients; use the optimizer cobyla+spsa")
+        descent = Descent(start, learned, self.settings, self.random)
+        total = examples.weights
+        targets = np.divide(examples.attack, total, out=np.zeros(len(total)), where=total > 0)
+        weights = np.sqrt(total)  # A flood of one row must not drown the others.
+        descend(descent, source.rows, targets, weights, self.history, self.progress)
+        source.lookup = learned.lookup() if learned else None
+        classifier = descent.classifier()
+        if self.settings.shots or self.settings.device_noise:
+            return classifier  # The SVM's W ignores the variance that shots give it.
+        chosen, signs, shares = signed_rows(weights * (1 - targets), weights * targets)
+        space, guess = descent.space, descent.decisions(source.rows)[chosen]
+        self.progress("Support vectors", 0, 1)
+        rarer = min(shares[signs > 0].sum(), shares[signs < 0].sum())
+        costs = shares * (self.settings.C or max(_LEAST_C, _CLASS_COST / rarer))
+        states = source.states(classifier, chosen)
+        dual, observable = svm.solve_states(space, states, signs, costs, guess=guess)
+        self.progress("Support vectors", 1, 1)
+        return self._collapse(classifier, dual, observable)
+
+    def _by_measurements(
+        self, start: Classifier, source: _Source, examples: Examples
+    ) -> Classifier:
+        settings = self.settings
+        simulator = Simulator(start.noise, settings.shots or None, self.random)
+        executor = self.executor or simulator
+        protocol = Protocol(settings, executor, self.random, self.progress, self.history)
+        chosen, signs, weights = protocol.rows(examples.benign, examples.attack)
+        amplitudes, costs = source.amplitudes(chosen), (settings.C or 1.0) * weights
+        autoencoder, feature_map = start.autoencoder, start.feature_map
+        if settings.optimizer == "cobyla+spsa":
+            autoencoder = protocol.fit_encoder(autoencoder, amplitudes, weights)
+        z = autoencoder.latent(amplitudes, executor)
+        if settings.feature_map == "zz":
+            feature_map = protocol.choose_scale(feature_map, z, signs, costs)
+        if settings.optimizer == "cobyla+spsa":
+            feature_map = protocol.fit_kernel(feature_map, z, signs, costs)
+        else:
+            autoencoder, feature_map = protocol.fit_both(
+                autoencoder, feature_map, amplitudes, signs, costs
+            )
+            z = autoencoder.latent(amplitudes, executor)
+        trained = replace(start, autoencoder=autoencoder, feature_map=feature_map)
+        return self._collapse(trained, *protocol.solve(feature_map, z, signs, costs))
+
+    def _collapse(
+        self, classifier: Classifier, dual: svm.Dual, observable: np.ndarray
+    ) -> Classifier:
+        self.history.support_vectors = int(np.count_nonzero(dual.coefficients))
+        matrix = classifier.feature_map.space(classifier.noise).to_matrix(observable)
+        return replace(classifier, observable=matrix, bias=dual.bias)
+
+    def _summarise(self, classifier: Classifier, source: _Source, weights: np.ndarray) -> None:
+        """Record how far the encoder is from the best compression of the training rows."""
+        rows = np.flatnonzero(weights)[:_SUMMARY_ROWS]
+        amplitudes, shares = source.amplitudes(rows), weights[rows] / weights[rows].sum()
+        autoencoder = classifier.autoencoder
+        losses = autoencoder.swap_test(amplitudes, Simulator(classifier.noise))
+        self.history.swap_loss = float(shares @ losses)
+        density = (amplitudes.T * shares) @ amplitudes
+        self.history.best_swap_loss = best_swap_loss(density, autoencoder.n_latent)
