@@ -3,9 +3,9 @@ import io
 import pickle
 import sys
 import zipfile
+from compression import zstd
 
 import pytest
-import zstandard
 from polars.testing import assert_frame_equal
 
 from qaeguard.errors import InputError
@@ -26,7 +26,7 @@ PACKERS = {
     "plain": bytes,
     "gzip": gzip.compress,
     "joined gzip": lambda data: gzip.compress(data[:999]) + gzip.compress(data[999:]),
-    "zstd": lambda data: zstandard.compress(data[:999]) + zstandard.compress(data[999:]),
+    "zstd": lambda data: zstd.compress(data[:999]) + zstd.compress(data[999:]),
     "zip": zipped,
 }
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import polars as pl
 
+from qaeguard.choices import Choices
 from qaeguard.errors import InputError
 
 # Damaged rows are all counted; this many are also described.
@@ -28,8 +29,9 @@ class ReadOptions:
     """How to read flows.
 
     Attributes:
-        label: The label column, if it has no usual name.
-        benign: The label that means benign, if it is no usual word.
+        choices: What the user said. The columns that it names must exist.
+        remembered: What the user said when the model was trained; `choices` overrule it.
+        features: If false, read only `Flows.connections`, and let sensors be mixed.
         file_label: 0 or 1 gives every row that label, whatever the file says.
         labelled: Parse labels, and leave out rows of neither class. If false, keep every row.
         expect: A model's sensor (None accepts any) and its features, each "number" or "category".
@@ -37,12 +39,18 @@ class ReadOptions:
             that has another letter case is read in the model's.
     """
 
-    label: str | None = None
-    benign: str | None = None
+    choices: Choices = field(default_factory=Choices)
+    remembered: Choices = field(default_factory=Choices)
+    features: bool = True
     file_label: int | None = None
     labelled: bool = True
     expect: tuple[str | None, Mapping[str, str]] | None = None
     spellings: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+
+    @property
+    def chosen(self) -> Choices:
+        """The choices in force."""
+        return self.choices.over(self.remembered)
 
 
 @dataclass(frozen=True)
@@ -113,6 +121,10 @@ class Flows:
         sensor: zeek, kdd, argus, suricata, cicflowmeter, nfstream or table.
         left_out: For each column that is no feature, why.
         tally: The count of rows read, including those that are not here.
+        connections: The canonical columns, which are the same for every sensor. None if the input
+            has neither times nor addresses.
+        lacking: What keeps `connections` from having times and both addresses, as a sentence for
+            an error message; None if nothing does.
     """
 
     features: pl.DataFrame
@@ -122,6 +134,8 @@ class Flows:
     sensor: str
     left_out: dict[str, str] = field(default_factory=dict)
     tally: Tally = Tally()
+    connections: pl.DataFrame | None = None
+    lacking: str | None = None
 
     def __len__(self) -> int:
         return self.identity.height
@@ -132,7 +146,8 @@ class Flows:
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows.astype(np.int64)
         return replace(
             self,
-            features=self.features[rows],
+            features=self.features[rows] if self.features.width else self.features,
+            connections=None if self.connections is None else self.connections[rows],
             labels=None if self.labels is None else self.labels[rows],
             families=None if self.families is None else self.families.gather(rows),
             identity=self.identity[rows],
@@ -148,6 +163,7 @@ class Flows:
             _check_alike(first, chunk)
         labels = [chunk.labels for chunk in filled if chunk.labels is not None]
         families = [chunk.families for chunk in filled if chunk.families is not None]
+        connections = [chunk.connections for chunk in filled if chunk.connections is not None]
         return Flows(
             pl.concat([chunk.features.select(first.features.columns) for chunk in filled]),
             np.concatenate(labels) if labels else None,
@@ -156,6 +172,8 @@ class Flows:
             first.sensor,
             {name: why for chunk in filled[::-1] for name, why in chunk.left_out.items()},
             sum((chunk.tally for chunk in every), Tally()),
+            pl.concat(connections) if len(connections) == len(filled) else None,
+            next((chunk.lacking for chunk in filled if chunk.lacking), None),
         )
 
 
@@ -164,7 +182,7 @@ concat = Flows.concat
 
 def _check_alike(first: Flows, other: Flows) -> None:
     one, two = first.identity["file"][0], other.identity["file"][0]
-    if first.sensor != other.sensor:
+    if first.sensor != other.sensor and first.features.width:
         raise InputError(f"{one} holds {first.sensor} flows, but {two} holds {other.sensor} flows")
     if differing := set(first.features.schema.items()) ^ set(other.features.schema.items()):
         names = ", ".join(sorted({repr(name) for name, _ in differing}))

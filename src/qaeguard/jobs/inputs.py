@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from qaeguard.choices import Choices
 from qaeguard.errors import InputError
 from qaeguard.flows import Chunk, Flows, ReadOptions, Tally, scan, total_size
 from qaeguard.flows.io.reading import in_order
@@ -29,10 +30,17 @@ def _run[T](
     return work(model, flows.take(keep(flows)) if keep else flows), flows.tally, chunk.size
 
 
-def options_for(model: Model) -> ReadOptions:
-    """Return how to read the flows that a model is to score."""
-    expect = model.sensor, model.features
-    return ReadOptions(labelled=False, expect=expect, spellings=model.discretiser.spellings)
+def options_for(model: Model | None, choices: Choices | None = None) -> ReadOptions:
+    """Return how to read the flows that a model is to score; without one, only connections."""
+    options = ReadOptions(choices or Choices(), labelled=False)
+    if model is None:
+        return replace(options, features=False)
+    return replace(
+        options,
+        remembered=getattr(model, "choices", Choices(legacy=True)),
+        expect=(model.sensor, model.features),
+        spellings=getattr(model.discretiser, "spellings", {}),
+    )
 
 
 def as_read(model: Model | None, flows: Flows) -> Flows:
@@ -52,6 +60,7 @@ class Inputs:
         benign: the label that means benign, if it is no usual word.
         keep: chooses the flows that the job sees, by a mask.
         progress: told of the bytes done.
+        choices: what the user said about reading.
         tally: the rows of the latest pass.
     """
 
@@ -62,6 +71,7 @@ class Inputs:
     benign: str | None = None
     keep: Filter | None = None
     progress: Progress = silent
+    choices: Choices = field(default_factory=Choices)
     tally: Tally = field(default=Tally(), init=False)
 
     @property
@@ -75,11 +85,12 @@ class Inputs:
         first, more = self.every_path[:3], self.every_path[3:]
         return ", ".join(map(str, first)) + f" and {len(more):,} more" * bool(more)
 
-    def _chunks(self, model: Model | None, labelled: bool) -> Iterator[Chunk]:
+    def _chunks(self, model: Model | None, labelled: bool, features: bool) -> Iterator[Chunk]:
         if not self.every_path:
             raise InputError("no input; name at least one file of flows")
         options = ReadOptions() if model is None else options_for(model)
-        options = replace(options, label=self.label, benign=self.benign, labelled=labelled)
+        choices = Choices(label=self.label, benign=self.benign).over(self.choices)  # type: ignore[arg-type]
+        options = replace(options, choices=choices, labelled=labelled, features=features)
         for label, paths in ((None, self.paths), (0, self.benign_paths), (1, self.attack_paths)):
             for chunk in scan(paths, replace(options, file_label=label)) if paths else ():
                 if options.expect is None and chunk.load:
@@ -92,6 +103,7 @@ class Inputs:
         model: Model | None = None,
         *,
         labelled: bool,
+        features: bool = True,
         cluster: str | None = None,
     ) -> Iterator[T]:
         """Yield work(model, flows) for each chunk of the input, in order and in bounded memory.
@@ -102,9 +114,10 @@ class Inputs:
             work: runs on threads or, pickled, on the workers of a cluster.
             model: its features are what is read; without one, the first flows decide.
             labelled: read labels, and leave out the rows of neither class.
+            features: if false, read only the connections, of any mix of sensors.
             cluster: the address of a Dask scheduler.
         """
-        chunks, task = self._chunks(model, labelled), partial(_run, work, self.keep)
+        chunks, task = self._chunks(model, labelled, features), partial(_run, work, self.keep)
         if cluster is None:
             results = in_order(partial(task, model), chunks)
         else:
@@ -135,6 +148,9 @@ class Inputs:
         if tally.unlabelled:
             counts.append(f"{tally.unlabelled:,} left out for a label of neither class")
         return ", ".join(counts) + "."
+
+    def check_benign(self) -> None:
+        """Refuse labelled input in which no label means benign, and name the labels."""
 
     def check_mostly_sound(self) -> None:
         """Refuse input of which most rows were damaged."""

@@ -8,7 +8,8 @@ from qaeguard.flows.formats.delimited import count, parse_delimited
 from qaeguard.flows.schema.header import MAX_COLUMNS, Header
 from qaeguard.flows.schema.labels import holds_labels, is_label_name, is_unclear_code
 from qaeguard.flows.schema.layouts import CATEGORY, NUMBER, TABLE, Layout, recognise
-from qaeguard.flows.schema.values import NULLS, kind_of
+from qaeguard.flows.schema.values import kind_of
+from qaeguard.missing import MISSING
 
 # Column types are chosen from this much of a table.
 SAMPLE_BYTES = 1 << 20
@@ -35,7 +36,7 @@ def examine_text(header: Header, rows: bytes) -> Header:
     cells, _ = parse_delimited("", rows, 1, count(rows, "\n"), header, used)
     columns = [cells[str(column)] for column in used]
     values = pl.concat(columns).unique().drop_nulls()
-    nulls = values.filter(values.str.to_lowercase().is_in(NULLS[1:]))
+    nulls = values.filter(values.str.to_lowercase().is_in(MISSING[1:]))
     header = replace(header, nulls=tuple(sorted(nulls)), commas=_commas(values, header.separator))
     return examine(header, columns)
 

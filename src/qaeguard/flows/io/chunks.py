@@ -8,10 +8,12 @@ import numpy as np
 import polars as pl
 
 from qaeguard.flows.records import Flows, ReadOptions, Tally, rejection
-from qaeguard.flows.schema.labels import NEITHER, parse_labels
-from qaeguard.flows.schema.layouts import CASES, NUMBER, TABLE
+from qaeguard.flows.schema.connections import connections_of
+from qaeguard.flows.schema.labels import parse_labels
+from qaeguard.flows.schema.layouts import CASES, NUMBER, TABLE, recognise
 from qaeguard.flows.schema.mapping import ColumnMapping
 from qaeguard.flows.schema.values import to_category, to_number, to_text, to_time
+from qaeguard.labels import NEITHER
 
 # A parser's result: `line` and a column `str(position)` for each column that the mapping uses, and
 # the tally of the records that it dropped.
@@ -49,6 +51,13 @@ class Chunk:
         identity = _identity(self.file, cells, features, mapping)
         labels, families = self._labels(cells)
         flows = Flows(features, labels, families, identity, mapping.sensor, mapping.left_out)
+        if mapping.fields:
+            fields = {name: cells[str(column)] for name, column in mapping.fields.items()}
+            fields |= {name: identity[name] for name in fields if name in identity.columns}
+            expressions = recognise(mapping.header.names).connections
+            flows = replace(flows, connections=connections_of(fields, expressions))
+        else:
+            flows = replace(flows, lacking=f"{self.file} has no times or addresses")
         if faults is not None:
             damaged = faults.is_not_null()
             tally += rejection(self.file, cells["line"].filter(damaged), faults.drop_nulls())
@@ -66,7 +75,7 @@ class Chunk:
         if self.mapping.label is None:
             return None, None
         families = None if self.mapping.family is None else cells[str(self.mapping.family)]
-        return parse_labels(cells[str(self.mapping.label)], families, self.options.benign)
+        return parse_labels(cells[str(self.mapping.label)], families, self.options.chosen.benign)
 
 
 def _no_cells(mapping: ColumnMapping) -> pl.DataFrame:
@@ -114,7 +123,11 @@ def _features(
                 case = partial(_respelt, options.spellings[name])
             columns[name] = to_category(values, case=case, escaped=mapping.header.syntax == "zeek")
     features = pl.DataFrame(columns)
-    if mapping.sensor != TABLE.sensor and all(column.has_nulls() for column in features):
+    if (
+        columns
+        and mapping.sensor != TABLE.sensor
+        and all(column.has_nulls() for column in features)
+    ):
         empty = pl.when(pl.all_horizontal(pl.all().is_null())).then(pl.lit("describes no flow"))
         if (fault := features.select(empty).to_series()).count():
             faults = fault if faults is None else faults.fill_null(fault)

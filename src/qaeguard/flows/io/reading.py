@@ -8,9 +8,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
+from qaeguard.choices import Choices
 from qaeguard.flows.formats.frames import PARQUET_MAGIC, capture_chunks, parquet_chunks
 from qaeguard.flows.formats.packets import CAPTURE_MAGICS
 from qaeguard.flows.io.chunks import Chunk
@@ -28,7 +30,7 @@ _TABLE_NAME = re.compile(r"\.(csv|tsv|arff|json|jsonl|ndjson|parquet|pq)(\.\w+)?
 def read(
     *paths: str | os.PathLike[str],
     label: str | None = None,
-    benign: str | None = None,
+    benign: Any = (),
     file_label: int | None = None,
     labelled: bool = True,
 ) -> Flows:
@@ -44,7 +46,9 @@ def read(
         file_label: 0 or 1 gives every row that label.
         labelled: If false, ignore labels and keep every row.
     """
-    options = ReadOptions(label, None if benign is None else str(benign), file_label, labelled)
+    options = ReadOptions(
+        Choices(label=label, benign=benign), file_label=file_label, labelled=labelled
+    )
     flows = concat(in_order(Chunk.parse, scan(paths, options)))
     tally = flows.tally
     messages = list(tally.notes)

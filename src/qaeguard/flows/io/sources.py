@@ -7,13 +7,12 @@ import sys
 import zipfile
 import zlib
 from collections.abc import Callable, Generator, Iterable, Iterator
+from compression import zstd
 from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
-
-import zstandard
 
 from qaeguard.errors import InputError
 from qaeguard.flows.records import NotFlowsError
@@ -29,7 +28,7 @@ ZIP_MAGIC = b"PK\x03\x04"
 # one call's output under 64 MiB even at the format's highest ratio.
 _CODECS: dict[bytes, tuple[Callable[[], Any], int]] = {
     b"\x1f\x8b": (lambda: zlib.decompressobj(wbits=31), 16 << 10),
-    b"\x28\xb5\x2f\xfd": (lambda: zstandard.ZstdDecompressor().decompressobj(), 2 << 10),
+    b"\x28\xb5\x2f\xfd": (zstd.ZstdDecompressor, 2 << 10),
 }
 
 
@@ -148,7 +147,7 @@ def _decompress(name: str, make: Callable[[], Any], steps: Iterator[bytes]) -> I
                 decompressor = make()
             try:
                 pieces.append(decompressor.decompress(data))
-            except (zlib.error, zstandard.ZstdError) as error:
+            except (zlib.error, zstd.ZstdError) as error:
                 raise InputError(f"{name} is corrupt: {error}") from error
             size += len(pieces[-1])
             data = decompressor.unused_data if decompressor.eof else b""

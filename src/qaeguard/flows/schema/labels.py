@@ -1,15 +1,12 @@
 """Which column is the label, and what its values mean."""
 
-import re
-from functools import lru_cache
-
 import numpy as np
 import polars as pl
 
 from qaeguard.flows.schema.header import key
-from qaeguard.flows.schema.values import NULLS, to_category, to_text
+from qaeguard.flows.schema.values import to_category, to_text
+from qaeguard.labels import meaning, plain
 
-NEITHER = -1
 # In order of preference.
 FAMILY_NAMES = (
     *("detailed_label", "detailedlabel", "det_label", "family", "attack_family", "attack_cat"),
@@ -20,40 +17,10 @@ LABEL_NAMES = (
     *("malicious", "class", "target", "is_anomaly", "anomaly", "ground_truth", "outcome", "y"),
     *FAMILY_NAMES,
 )
-_BENIGN = re.compile(
-    r"0|false|f|no|n|good|ok|clean|legit(imate)?|negative|(not?|non)[-_ ]?(attack|malicious)"
-    r"|(benign|normal)(traffic|[-_ ].*)?|flow=(from|to)-normal.*"
-)
-_NEITHER = re.compile(
-    r"unknown|unlabell?ed|undefined|background|flow=.*background.*"
-    r"|ben|beni|benig|nor|norm|norma"  # What a cut file leaves of a benign label.
-)
-_UNNAMED_ATTACK = re.compile(r"[-\d.]+|true|t|yes|y|bad|positive|attack|malicious|anomal(y|ous)")
-
-
-def _plain(label: str) -> str:
-    """Drop case, KDD99's final dot and a whole number's decimals."""
-    return re.sub(r"(?<=\d)[.,]0+$|\.$", "", label.strip().strip("\0").lower())
-
-
-@lru_cache(maxsize=4096)
-def meaning(label: str | None, benign: str | None) -> tuple[int, str | None]:
-    """Give a label's class (0, 1 or `NEITHER`) and the family that it names, if any."""
-    # Copies of IoT-23 leave the label and the family in one cell, three spaces apart.
-    name, _, family = (label or "").strip().partition("   ")
-    word = _plain(name)
-    if _BENIGN.fullmatch(word) if benign is None else word == _plain(benign):
-        return 0, None
-    if word in NULLS or _NEITHER.fullmatch(word):
-        return NEITHER, None
-    if family.strip() not in NULLS:
-        return 1, family.strip()
-    # CICIDS2017 has a dash that is not UTF-8.
-    return 1, None if _UNNAMED_ATTACK.fullmatch(word) else name.rstrip(".").replace("\ufffd", "-")
 
 
 def parse_labels(
-    labels: pl.Series, families: pl.Series | None, benign: str | None
+    labels: pl.Series, families: pl.Series | None, benign: tuple[str, ...]
 ) -> tuple[np.ndarray, pl.Series]:
     """Give each row's class as int8, and its family."""
     labels = to_text(labels).fill_null("")
@@ -85,4 +52,4 @@ def is_unclear_code(cells: pl.Series) -> bool:
 def holds_labels(cells: pl.Series) -> bool:
     """Say whether a column of text calls rows benign, as a label does whatever its name."""
     values = cells.cast(pl.String).drop_nulls().unique().head(1000)
-    return any(_plain(value) in ("benign", "normal", "malicious") for value in values)
+    return any(plain(value) in ("benign", "normal", "malicious") for value in values)

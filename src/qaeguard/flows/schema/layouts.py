@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+import polars as pl
+
 from qaeguard.flows.schema.header import NESTED, key
 
 NUMBER, CATEGORY = "number", "category"
@@ -23,6 +25,7 @@ class Layout:
     features: Mapping[str, str] = field(default_factory=dict)
     aliases: Mapping[str, str] = field(default_factory=dict)
     open: bool = False
+    connections: Mapping[str, pl.Expr] = field(default_factory=dict)
 
     def canonical(self, name: str) -> str:
         """Give the name under which a file's column is known."""
@@ -41,6 +44,10 @@ def _words(text: str) -> tuple[str, ...]:
 
 def _aliases(**spellings: str) -> dict[str, str]:
     return {alias: name for name, aliases in spellings.items() for alias in aliases.split()}
+
+
+def _plain(**more: pl.Expr) -> dict[str, pl.Expr]:
+    return {n: pl.col(n) for n in _words("time src_ip dest_ip src_port dest_port proto")} | more
 
 
 IDENTITY = _words("time flow_id src_ip src_port dest_ip dest_port proto community_id capture")
@@ -72,6 +79,15 @@ ZEEK = Layout(
         src_port="id_orig_p",
         dest_ip="id_resp_h",
         dest_port="id_resp_p",
+    ),
+    connections=_plain(
+        duration=pl.col("duration"),
+        icmp_type=pl.col("src_port"),
+        icmp_code=pl.col("dest_port"),
+        src_packets=pl.col("orig_pkts"),
+        dest_packets=pl.col("resp_pkts"),
+        src_bytes=pl.col("orig_ip_bytes"),
+        dest_bytes=pl.col("resp_ip_bytes"),
     ),
 )
 
@@ -111,6 +127,15 @@ ARGUS = Layout(
         srate="srcrate",
         drate="dstrate",
     ),
+    connections=_plain(
+        duration=pl.col("dur"),
+        icmp_type=pl.col("src_port") % 256,
+        icmp_code=pl.col("src_port") // 256,
+        src_packets=pl.col("spkts"),
+        dest_packets=pl.col("dpkts"),
+        src_bytes=pl.col("sbytes") - 14 * pl.col("spkts"),
+        dest_bytes=pl.col("dbytes") - 14 * pl.col("dpkts"),
+    ),
     open=True,
 )
 
@@ -131,6 +156,13 @@ SURICATA = Layout(
     {"flow_start": "time", "flow_end": "duration"}
     | {f"flow_{name}": name for name in _EVE_COUNTS}
     | {f"tcp_{name}": name for name in _EVE_TCP},
+    connections=_plain(
+        duration=pl.col("duration") - pl.col("time"),
+        src_packets=pl.col("pkts_toserver"),
+        dest_packets=pl.col("pkts_toclient"),
+        src_bytes=pl.col("bytes_toserver") - 14 * pl.col("pkts_toserver"),
+        dest_bytes=pl.col("bytes_toclient") - 14 * pl.col("pkts_toclient"),
+    ),
 )
 
 CICFLOWMETER = Layout(

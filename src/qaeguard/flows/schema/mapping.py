@@ -48,6 +48,14 @@ class ColumnMapping:
     left_out: dict[str, str] = field(default_factory=dict)
 
     @cached_property
+    def fields(self) -> dict[str, int]:
+        """The columns from which the canonical ones are made."""
+        layout = recognise(self.header.names)
+        wanted = {n for value in layout.connections.values() for n in value.meta.root_names()}
+        names = [layout.canonical(name) for name in self.header.names]
+        return {name: names.index(name) for name in wanted if name in names}
+
+    @cached_property
     def event(self) -> int | None:
         """The column that tells flows from a sensor's other records, where a file mixes them."""
         keys = [key(name) for name in self.header.names]
@@ -65,7 +73,7 @@ class ColumnMapping:
     @cached_property
     def used(self) -> list[int]:
         """The columns that must be parsed."""
-        labels = {self.label, self.family, self.event}
+        labels = {self.label, self.family, self.event, *self.fields.values()}
         columns = {column for column, _ in self.features.values()} | set(self.identity.values())
         return sorted(columns | {column for column in labels if column is not None})
 
@@ -115,12 +123,14 @@ def map_columns(file: str, header: Header, options: ReadOptions) -> ColumnMappin
                 left_out[shown] = _REASONS.get(role, role)
     order = dict.fromkeys([*layout.features, *roles])
     features = {n: (columns[n], roles[n]) for n in order if roles.get(n) in (NUMBER, CATEGORY)}
-    if options.expect is not None:
+    if not options.features:
+        features = {}
+    elif options.expect is not None:
         own, features = features, _expected(file, header, layout, columns, options)
         unused = {column for column, _ in own.values()} - {c for c, _ in features.values()}
         left_out |= {names[c]: "not in the model or the first file" for c in sorted(unused)}
         left_out = {name: why for name, why in left_out.items() if name not in features}
-    if not features:
+    if not features and options.features:
         raise NotFlowsError(f"{file} has no column that describes a flow")
     if layout is TABLE:
         identity = {
@@ -132,7 +142,7 @@ def map_columns(file: str, header: Header, options: ReadOptions) -> ColumnMappin
         identity = {name: columns[name] for name in IDENTITY if name in columns}
     if not options.labelled or options.file_label is not None or label is None:
         return ColumnMapping(header, layout.sensor, features, identity, left_out=left_out)
-    if kinds[label] == "codes" and options.benign is None:
+    if kinds[label] == "codes" and not options.chosen.benign:
         raise InputError(
             f"{file}: {header.names[label]!r} holds numbers other than 0 for benign and more for "
             "attacks; say which one is benign with --benign"
@@ -174,7 +184,7 @@ def _first(header: Header, wanted: tuple[str, ...], roles: list[str | None]) -> 
 
 
 def _find_label(file: str, header: Header, options: ReadOptions) -> int | None:
-    if options.label is None:
+    if options.chosen.label is None:
         wanted = options.expect[1] if options.expect else ()
         roles = [None if name in wanted else "label" for name in header.names]
         # These names are a label's only if the column holds numbers or calls some row benign.
@@ -182,12 +192,12 @@ def _find_label(file: str, header: Header, options: ReadOptions) -> int | None:
             if kind == CATEGORY and key(header.names[at]) in ("category", "family", "outcome"):
                 roles[at] = None
         return _first(header, LABEL_NAMES, roles)
-    if options.label in header.names:
-        return header.names.index(options.label)
-    column = _first(header, (key(options.label),), ["label"] * len(header.names))
-    if column is None and options.labelled and options.file_label is None:
+    if options.chosen.label in header.names:
+        return header.names.index(options.chosen.label)
+    column = _first(header, (key(options.chosen.label),), ["label"] * len(header.names))
+    if column is None and options.choices.label and options.labelled and options.file_label is None:
         raise InputError(
-            f"{file} has no label column {options.label!r}; it has {_listed(list(header.names))}"
+            f"{file} has no label column {options.chosen.label!r}; it has {_listed(list(header.names))}"
         )
     return column
 

@@ -7,8 +7,8 @@ from collections.abc import Callable
 import polars as pl
 
 from qaeguard.flows.schema.layouts import CATEGORY, NUMBER
+from qaeguard.missing import MISSING
 
-NULLS = ("", "-", "?", "(empty)", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "\\n")
 _ESCAPE = re.compile(r"\\[xX]([0-7][0-9a-fA-F])")
 _TRUTHS = {"true": "1", "false": "0"}
 _TIME_FORMATS = (
@@ -36,7 +36,7 @@ _EPOCH = (0.8e9, 2.2e9)
 def _text(cells: pl.Series) -> pl.Series:
     """Trim and lower text, with null for every spelling of a missing value."""
     text = cells.cast(pl.String).str.strip_chars().str.to_lowercase()
-    return text.set(text.is_in(NULLS).fill_null(False), None)
+    return text.set(text.is_in(MISSING).fill_null(False), None)
 
 
 def to_number(cells: pl.Series, commas: str = "") -> tuple[pl.Series, pl.Series | None]:
@@ -97,7 +97,7 @@ def to_category(
         if value is None:
             continue
         clean: str | None = case(value.strip())
-        if value.strip().lower() in NULLS:
+        if value.strip().lower() in MISSING:
             clean = None
         elif escaped:
             clean = _ESCAPE.sub(lambda code: chr(int(code[1], 16)), str(clean))
