@@ -7,7 +7,10 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from qiskit import QuantumCircuit
 from qiskit.primitives import StatevectorSampler
+from qiskit.providers.basic_provider import BasicSimulator
+from qiskit.providers.fake_provider import GenericBackendV2
 from qiskit.quantum_info import Operator, random_unitary
+from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel, ReadoutError
 from qiskit_aer.primitives import SamplerV2 as AerSampler
 from qiskit_ibm_runtime import SamplerV2
@@ -185,3 +188,32 @@ def test_a_real_basis_takes_few_gates(n, gates):
         circuit = translate.to_qiskit(*translate.basis_rotation(basis, n))
         np.testing.assert_allclose(np.abs(Operator(circuit).data @ basis), np.eye(2**n), atol=1e-5)
         assert translate.size(circuit).two_qubit_gates <= gates + (basis is not generic)
+
+
+def flipping_readout():
+    noise = NoiseModel()
+    noise.add_all_qubit_readout_error(ReadoutError([[0, 1], [1, 0]]))
+    return noise
+
+
+@pytest.mark.parametrize(
+    ("make", "outcomes"),
+    [
+        (AerSimulator, [2, 3, 0, 1]),
+        (BasicSimulator, [2, 3, 0, 1]),
+        (FakeManilaV2, [2, 3, 0, 1]),
+        (lambda: GenericBackendV2(5, seed=0), [2, 3, 0, 1]),
+        (flipping_readout, [1, 0, 3, 2]),
+        (lambda: AerSimulator(noise_model=flipping_readout()), [1, 0, 3, 2]),
+    ],
+)
+def test_simulated_backends_and_noise_models_run_without_consent(make, outcomes):
+    encoder = Circuit(2, (Gate("ry", (1,), 0),))
+    latent = Device(make(), shots=200).latent(encoder, np.array([[np.pi]]), 2, np.eye(4))
+    assert latent.argmax(axis=1).tolist() == outcomes
+
+
+@pytest.mark.parametrize("given", [3, AerSimulator])
+def test_what_is_no_backend_is_refused(given):
+    with pytest.raises(InputError, match="a Qiskit backend, a SamplerV2"):
+        Device(given)

@@ -121,3 +121,10 @@ def test_size_and_drawing():
 def test_importing_the_package_leaves_qiskit_alone():
     code = "import sys, qaeguard.devices.translate; sys.exit('qiskit' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_the_computational_basis_needs_no_gate_at_any_width():
+    circuit = library.zz_map(8, 1).circuit
+    assert translate.size(translate.measurement_circuit(circuit, np.eye(256))) == translate.size(
+        circuit
+    )

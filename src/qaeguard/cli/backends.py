@@ -1,6 +1,7 @@
-"""The options that take scoring off the exact simulator."""
+"""The options that take scoring off the exact simulator, declared once for every verb."""
 
 import sys
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,9 +11,11 @@ from qaeguard.cli.console import say
 from qaeguard.errors import InputError
 
 if TYPE_CHECKING:
-    from qaeguard.devices import Plan
+    from qaeguard.devices import CostEstimate
     from qaeguard.model.model import Model
     from qaeguard.quantum.executor import Executor
+
+_REAL_ONLY = ("--dynamical-decoupling", "--twirling", "--budget")
 
 
 def _option(*names: str, **details: Any) -> Any:
@@ -43,7 +46,51 @@ Journal = Annotated[
 ]
 
 
-def _confirm(plan: Plan) -> bool:
+@dataclass(frozen=True)
+class DeviceOptions:
+    """Each field is a flag. All but `backend` are `open_device`'s options of the same name."""
+
+    backend: Backend = None
+    shots: Shots = None
+    mitigate: Mitigate = False
+    dynamical_decoupling: Decoupling = False
+    twirling: Twirling = False
+    budget: Budget = None
+    journal: Journal = None
+
+    def executor(self, model: Model, seed: int, cluster: str | None) -> Executor | None:
+        """Return what runs the circuits, or None for exact scoring."""
+        given = {
+            name: value
+            for name, value in asdict(self).items()
+            if name != "backend" and value is not None and value is not False
+        }
+        flags = [f"--{name.replace('_', '-')}" for name in given if name != "shots"]
+        if flags and self.backend is None:
+            raise InputError(f"{flags[0]} needs --backend")
+        if self.backend is None and self.shots is None:
+            return None
+        if cluster:
+            raise InputError(
+                "--cluster scores exactly; it does not combine with --backend or --shots"
+            )
+        noise = model.circuits.noise  # Refuses a benign-only model before any device is opened.
+        if self.backend is None:
+            from qaeguard.quantum.executor import Simulator
+
+            return Simulator(noise, self.shots, seed)
+        from qaeguard.devices import open_device
+
+        device = open_device(self.backend, seed=seed, confirm=_confirm, **given)
+        ignored = [flag for flag in flags if flag in _REAL_ONLY]
+        if ignored and not device.real:
+            say(f"{device.name} is simulated, so it ignores {' and '.join(ignored)}.")
+        if model.novelty:
+            say("A backend runs the classifier alone, so no flow will be called novel.")
+        return device
+
+
+def _confirm(plan: CostEstimate) -> bool:
     if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
         raise InputError(
             f"stopped before {plan}: there is no terminal to confirm it on; "
@@ -67,27 +114,4 @@ def executor(
 
     The `device_options` are `open_device`'s, and each has a flag of the same name.
     """
-    given = [name for name, value in device_options.items() if value is not None]
-    flags = [f"--{name.replace('_', '-')}" for name in given if device_options[name] is not False]
-    if flags and backend is None:
-        raise InputError(f"{flags[0]} needs --backend")
-    if backend is None and shots is None:
-        return None
-    if cluster:
-        raise InputError("--cluster scores exactly; it does not combine with --backend or --shots")
-    noise = model.circuits.noise  # Refuses a benign-only model before any device is opened.
-    if backend is None:
-        from qaeguard.quantum.executor import Simulator
-
-        return Simulator(noise, shots, seed)
-    from qaeguard.devices import open_device
-
-    device = open_device(
-        backend, shots=shots or 1024, seed=seed, confirm=_confirm, **device_options
-    )
-    idle = [flag for flag in flags if flag in ("--dynamical-decoupling", "--twirling", "--budget")]
-    if idle and not device.real:
-        say(f"{device.name} is simulated, so it ignores {' and '.join(idle)}.")
-    if model.novelty:
-        say("A backend runs the classifier alone, so no flow will be called novel.")
-    return device
+    return DeviceOptions(backend, shots, **device_options).executor(model, seed, cluster)

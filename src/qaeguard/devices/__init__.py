@@ -5,13 +5,13 @@ Importing this package, or `translate`, does not import Qiskit; using them does.
 
 from typing import TYPE_CHECKING, Any
 
-from qaeguard.devices.budget import DeviceError, Plan, estimate
+from qaeguard.devices.budget import CostEstimate, DeviceError, estimate
 from qaeguard.errors import require
 
 if TYPE_CHECKING:
     from qaeguard.devices.device import Device
 
-__all__ = ["Device", "DeviceError", "Plan", "estimate", "open_device"]
+__all__ = ["CostEstimate", "Device", "DeviceError", "estimate", "open_device"]
 
 
 def _device_class() -> type[Device]:

@@ -3,16 +3,28 @@
 from difflib import get_close_matches
 from typing import Any
 
+import qiskit_ibm_runtime as runtime
 from qiskit.exceptions import QiskitError
-from qiskit.primitives import StatevectorSampler
+from qiskit.primitives import BackendSamplerV2, StatevectorSampler
+from qiskit.providers import BackendV2
 from qiskit.providers.basic_provider import BasicSimulator
 from qiskit.providers.fake_provider import GenericBackendV2
 from qiskit_aer import AerSimulator
+from qiskit_aer.noise import NoiseModel
 from qiskit_aer.primitives import SamplerV2 as AerSampler
+from qiskit_ibm_runtime import fake_provider
 
 from qaeguard.devices.budget import DeviceError
-from qaeguard.devices.local import LocalSampler
+from qaeguard.devices.local import LocalSampler, SimulatorSampler
 from qaeguard.errors import InputError
+
+_FAKES: dict[str, type] = {
+    kind.backend_name: kind
+    for kind in vars(fake_provider).values()
+    if isinstance(getattr(kind, "backend_name", None), str)
+}
+# Backends that run on this computer, with no more noise than their target lists.
+_LOCAL = (BasicSimulator, GenericBackendV2, *_FAKES.values())
 
 
 def open_sampler(name: str, *, seed: int, decoupling: bool, twirling: bool) -> Any:
@@ -20,18 +32,10 @@ def open_sampler(name: str, *, seed: int, decoupling: bool, twirling: bool) -> A
     name = name.strip().lower().replace("-", "_")
     if name == "aer":
         return LocalSampler(None, seed)
-    import qiskit_ibm_runtime as runtime
-    from qiskit_ibm_runtime import fake_provider
-
-    fakes = {
-        kind.backend_name: kind
-        for kind in vars(fake_provider).values()
-        if isinstance(getattr(kind, "backend_name", None), str)
-    }
-    if name in fakes:
-        return LocalSampler(fakes[name](), seed)
+    if name in _FAKES:
+        return LocalSampler(_FAKES[name](), seed)
     if not name.startswith("ibm_"):
-        close = get_close_matches(name, ["aer", *fakes], n=1)
+        close = get_close_matches(name, ["aer", *_FAKES], n=1)
         raise InputError(
             f"there is no backend {name!r}{f' (did you mean {close[0]}?)' if close else ''}; "
             "use aer, a simulated device such as fake_fez, or a real one such as ibm_fez"
@@ -49,10 +53,32 @@ def open_sampler(name: str, *, seed: int, decoupling: bool, twirling: bool) -> A
     return sampler
 
 
+def sampler_of(given: Any, seed: int) -> Any:
+    """Return a sampler as it is, or the sampler for a Qiskit backend or an Aer noise model."""
+    if isinstance(given, NoiseModel):
+        given = AerSimulator(noise_model=given)
+    if isinstance(given, AerSimulator):
+        return SimulatorSampler(given, seed)
+    if isinstance(given, _LOCAL):
+        return LocalSampler(given, seed)
+    if isinstance(given, runtime.IBMBackend):
+        return runtime.SamplerV2(mode=given)
+    if isinstance(given, BackendV2):
+        return BackendSamplerV2(backend=given)
+    if isinstance(given, type) or not hasattr(given, "run"):
+        raise InputError(
+            "a backend must be a name such as 'fake_fez', a Qiskit backend, a SamplerV2 or an "
+            f"Aer NoiseModel, got {type(given).__name__}"
+        )
+    return given
+
+
 def backend_of(sampler: Any) -> Any:
     """Return the backend that a sampler runs on, if it tells."""
     if isinstance(sampler, AerSampler):
-        return sampler._backend  # Its noise attaches by gate name, so its gate set matters.
+        # Noise attaches by gate name, so the gate set matters, and after `from_backend` nothing
+        # public tells it. This is why qiskit-aer has an upper bound.
+        return sampler._backend
     backend = getattr(sampler, "backend", None)
     return backend() if callable(backend) else backend
 
@@ -61,10 +87,7 @@ def is_free(sampler: Any) -> bool:
     """Tell whether a sampler is known to run on this computer. Any other may cost money."""
     if isinstance(sampler, LocalSampler | AerSampler | StatevectorSampler):
         return True
-    from qiskit_ibm_runtime.fake_provider.fake_backend import FakeBackendV2
-
-    local = AerSimulator | BasicSimulator | GenericBackendV2 | FakeBackendV2
-    return isinstance(backend_of(sampler), local)
+    return isinstance(backend_of(sampler), (AerSimulator, *_LOCAL))
 
 
 def suppression(sampler: Any) -> list[bool]:

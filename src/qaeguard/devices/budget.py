@@ -24,7 +24,7 @@ def circuits_per_job(shots: int) -> int:
 
 
 @dataclass(frozen=True)
-class Plan:
+class CostEstimate:
     """The jobs still to pay for; `paid` counts the circuits that earlier jobs cover."""
 
     device: str
@@ -38,9 +38,9 @@ class Plan:
         """The estimated device time."""
         return self.jobs * JOB_SECONDS + self.circuits * self.shots * SHOT_SECONDS
 
-    def __add__(self, other: Plan) -> Plan:
+    def __add__(self, other: CostEstimate) -> CostEstimate:
         totals = self.circuits + other.circuits, self.jobs + other.jobs, self.paid + other.paid
-        return Plan(self.device, self.shots, *totals)
+        return CostEstimate(self.device, self.shots, *totals)
 
     def __str__(self) -> str:
         return (
@@ -51,10 +51,10 @@ class Plan:
         )
 
 
-def estimate(stages: Sequence[int], shots: int = 1024, device: str = "a device") -> Plan:
+def estimate(stages: Sequence[int], shots: int = 1024, device: str = "a device") -> CostEstimate:
     """Return the cost of stages of so many circuits each: `[n, n]` scores n flows."""
     jobs = sum(-(-circuits // circuits_per_job(shots)) for circuits in stages)
-    return Plan(device, shots, sum(stages), jobs)
+    return CostEstimate(device, shots, sum(stages), jobs)
 
 
 class Budget:
@@ -64,7 +64,9 @@ class Budget:
         spent: the device seconds of the jobs sent so far, as billed or else as estimated.
     """
 
-    def __init__(self, seconds: float | None, confirm: Callable[[Plan], bool] | None) -> None:
+    def __init__(
+        self, seconds: float | None, confirm: Callable[[CostEstimate], bool] | None
+    ) -> None:
         if seconds is not None and not 0 <= seconds < float("inf"):
             raise InputError(f"the budget must be a number of seconds from 0 up, got {seconds}")
         self.seconds, self.spent = seconds, 0.0
@@ -75,7 +77,7 @@ class Budget:
         """The seconds that remain of a stated budget."""
         return None if self.seconds is None else max(0.0, self.seconds - self.spent)
 
-    def approve(self, plan: Plan) -> None:
+    def approve(self, plan: CostEstimate) -> None:
         """Raise unless the plan is within the budget, was confirmed, or is confirmed now."""
         if self.left is not None:
             if plan.seconds > self.left + _ROUNDING:
@@ -96,13 +98,13 @@ class Budget:
         """Drop what is left of a confirmation, so that it does not cover other work."""
         self._confirmed = 0.0
 
-    def charge(self, job: Plan) -> None:
+    def charge(self, job: CostEstimate) -> None:
         """Approve one job and count it as spent."""
         self.approve(job)
         self._confirmed = max(0.0, self._confirmed - job.seconds)
         self.spent += job.seconds
 
-    def settle(self, job: Plan, billed: float | None) -> None:
+    def settle(self, job: CostEstimate, billed: float | None) -> None:
         """Put what the service billed in the place of a job's estimate, if it has billed yet."""
         if billed:
             self.spent += billed - job.seconds

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qaeguard.devices import backends, fitting, readout
-from qaeguard.devices.budget import Budget, Plan, circuits_per_job
+from qaeguard.devices.budget import Budget, CostEstimate, circuits_per_job
 from qaeguard.devices.fitting import CouplingMap, Transpiled
 from qaeguard.devices.journal import Journal, default_folder, job_key
 from qaeguard.devices.runner import Runner
@@ -20,6 +20,7 @@ from qaeguard.devices.translate import basis_rotation
 from qaeguard.errors import InputError
 from qaeguard.quantum import library
 from qaeguard.quantum.circuit import Circuit
+from qaeguard.quantum.executor import Measurement
 
 MAX_SHOTS = 100_000  # IBM's limit for one circuit.
 MAX_PAIRS = 1_000_000
@@ -42,7 +43,8 @@ class Device:
     """An `Executor` that samples every circuit, within a budget and with a journal if it is real.
 
     Args:
-        sampler: any SamplerV2. One that is not known to run locally is treated as real.
+        sampler: a SamplerV2, a Qiskit backend or an Aer `NoiseModel`. A sampler that is
+            not known to run locally is treated as real.
         backend: the device to transpile for; by default the sampler's own.
         seed: of the transpiler. Runs that differ in it share no job.
         mitigate: undo readout errors, measured by a few more circuits in each job.
@@ -70,11 +72,12 @@ class Device:
         layout: Sequence[int] | None = None,
         min_signal: float = 0.25,
         budget: float | None = None,
-        confirm: Callable[[Plan], bool] | None = None,
+        confirm: Callable[[CostEstimate], bool] | None = None,
         journal: str | os.PathLike[str] | None = None,
     ) -> None:
         if not 1 <= shots <= MAX_SHOTS or shots % 1:
             raise InputError(f"shots must be a whole number from 1 to {MAX_SHOTS:,}, got {shots}")
+        sampler = backends.sampler_of(sampler, seed)
         own = backends.backend_of(sampler)
         self.backend = own if backend is None else backend
         self.name: str = getattr(self.backend, "name", type(sampler).__name__)
@@ -96,12 +99,12 @@ class Device:
         self._layout = None if layout is None else [int(qubit) for qubit in layout]
         self._seed, self._direct_trash, self._min_signal = int(seed), direct_trash, min_signal
         self._calibrations = readout.n_calibrations(int(shots)) if mitigate else 0
-        self._nothing = Plan(self.name, int(shots))
+        self._nothing = CostEstimate(self.name, int(shots))
         self._transpiled: dict[tuple[Circuit, range], Transpiled] = {}
-        self._rehearsed: Plan | None = None
+        self._rehearsed: CostEstimate | None = None
         self._running = False
 
-    def plan(self, work: Callable[[Device], object]) -> Plan:
+    def plan(self, work: Callable[[Device], object]) -> CostEstimate:
         """Return what `work(device)` would still cost, and refuse circuits that are too deep.
 
         Nothing is sent: `work` gets the journal's results and, for the rest, even probabilities.
@@ -134,6 +137,17 @@ class Device:
         finally:
             self._running = False
             self.budget.withdraw()
+
+    def decide(
+        self, measurement: Measurement, amplitudes: np.ndarray, threshold: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return each row's decision value and its standard error."""
+        return self.run(partial(measurement, amplitudes))
+
+    def describe(self) -> str:
+        """Say in a sentence what runs the circuits."""
+        kind = "real" if self.real else "simulated"
+        return f"Run on {self.name}, a {kind} device, with {self.shots:,} shots a circuit."
 
     @property
     def qubits(self) -> list[int]:
@@ -238,7 +252,10 @@ class Device:
         transpiled = self._transpile(task, circuit, check=True)
         pubs: list[Any] = [transpiled.pub(angles)]
         if self._calibrations:
-            pubs += readout.calibrations(transpiled, self._nothing.shots, self._target)
+            width = transpiled.circuit.num_qubits
+            pubs += [
+                readout.calibration(transpiled.readout, width, self._calibrations, self._target)
+            ]
         return pubs
 
     def _transpile(self, task: _Task, circuit: Circuit, check: bool) -> Transpiled:

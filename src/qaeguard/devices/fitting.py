@@ -6,12 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import rustworkx
-from qiskit.circuit import QuantumCircuit
+from qiskit.circuit import Gate, QuantumCircuit
 from qiskit.transpiler import Target, TranspilerError, generate_preset_pass_manager
 
 from qaeguard.devices.translate import Size, size, to_qiskit, with_measurements
 from qaeguard.errors import InputError
 from qaeguard.quantum.circuit import Circuit
+
+# A sampler's input: a circuit, and one row of values for each time that it is to run.
+type Pub = tuple[QuantumCircuit, np.ndarray]
 
 
 class Transpiled(NamedTuple):
@@ -53,6 +56,25 @@ def check_fits(circuit: QuantumCircuit, target: Target) -> None:
     for name, qubits in dict.fromkeys(steps(circuit)):
         if not target.instruction_supported(name, qubits):
             raise InputError(f"the circuit does not fit the device: no {name!r} on qubits {qubits}")
+
+
+def restricted(target: Target, qubits: Sequence[int]) -> Target:
+    """Return the device that these qubits alone would make, with them renumbered from 0."""
+    wires = {qubit: wire for wire, qubit in enumerate(qubits)}
+    listed = target.qubit_properties
+    part = Target(num_qubits=len(wires), qubit_properties=listed and [listed[q] for q in wires])
+    for name in sorted(target.operation_names):
+        operation = target.operation_from_name(name)
+        if not (isinstance(operation, Gate) or name == "measure"):
+            continue
+        entries = {
+            None if at is None else tuple(wires[qubit] for qubit in at): properties
+            for at, properties in target[name].items()
+            if at is None or wires.keys() >= set(at)
+        }
+        if entries:
+            part.add_instruction(operation, entries, name=name)
+    return part
 
 
 def surviving_signal(circuit: QuantumCircuit, target: Target) -> float:

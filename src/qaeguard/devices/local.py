@@ -1,81 +1,125 @@
-"""A sampler on Aer that simulates a device's noise on just the qubits in use."""
+"""Samplers on Aer. Every run draws new shot noise, and one seed fixes the whole sequence."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from qiskit.circuit import QuantumCircuit
-from qiskit.primitives import BaseSamplerV2, PrimitiveJob, PrimitiveResult
-from qiskit.primitives.containers.sampler_pub import SamplerPub
+import rustworkx
+from qiskit.circuit import ClassicalRegister, QuantumCircuit
+from qiskit.primitives import BitArray, DataBin, SamplerPubResult
 from qiskit.transpiler import Target
+from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel
 from qiskit_aer.noise.device import basic_device_gate_errors, basic_device_readout_errors
 from qiskit_aer.primitives import SamplerV2
 
-from qaeguard.devices.fitting import check_fits, steps
+from qaeguard.devices.fitting import Pub, check_fits, restricted, steps
 
 
-class LocalSampler(BaseSamplerV2):
+class FinishedJob(NamedTuple):
+    """A job that ran before it was returned."""
+
+    results: list[SamplerPubResult]
+
+    def job_id(self) -> str:
+        return "local"
+
+    def result(self) -> list[SamplerPubResult]:
+        return self.results
+
+
+class SimulatorSampler:
+    """Samples on a user's `AerSimulator`, with its own method and noise model."""
+
+    def __init__(self, backend: AerSimulator, seed: int = 0) -> None:
+        self.backend, self._random = backend, np.random.default_rng(seed)
+
+    def run(self, pubs: Iterable[Pub], *, shots: int) -> Any:
+        seed = int(self._random.integers(2**31))
+        return SamplerV2.from_backend(self.backend, seed=seed).run(pubs, shots=shots)
+
+
+class LocalSampler:
     """Samples without noise, or under the noise that Aer derives from `backend`'s calibration.
 
-    Every run draws new shot noise; the seed fixes the whole sequence.
+    Groups of qubits that no gate joins are simulated apart, each under its own qubits' noise.
+    That is exact, because Aer's device noise has no crosstalk.
     """
 
     def __init__(self, backend: Any = None, seed: int = 0) -> None:
         self.backend, self._random = backend, np.random.default_rng(seed)
-        self._models: dict[frozenset, NoiseModel] = {}
+        self._models: dict[tuple[int, ...], NoiseModel] = {}
 
-    def run(self, pubs: Iterable[Any], *, shots: int | None = None) -> PrimitiveJob:
-        job = PrimitiveJob(self._sample, [SamplerPub.coerce(pub, shots or 1024) for pub in pubs])
-        job._submit()
-        return job
+    def run(self, pubs: Iterable[Pub], *, shots: int) -> FinishedJob:
+        return FinishedJob([self._sample(circuit, values, shots) for circuit, values in pubs])
 
-    def _sample(self, pubs: list[SamplerPub]) -> PrimitiveResult:
-        return PrimitiveResult([self._sample_one(pub) for pub in pubs])
-
-    def _sample_one(self, pub: SamplerPub) -> Any:
-        circuit, options = pub.circuit, {"method": "statevector"}
+    def _sample(self, circuit: QuantumCircuit, values: np.ndarray, shots: int) -> SamplerPubResult:
         if self.backend is not None:
             check_fits(circuit, self.backend.target)
-            used = frozenset(steps(circuit))
-            wire = {q: i for i, q in enumerate(sorted({q for _, qs in used for q in qs}))}
-            if used not in self._models:
-                self._models[used] = _noise(self.backend.target, used, wire)
-            circuit = _narrow(circuit, wire)
+        columns = {parameter: column for column, parameter in enumerate(circuit.parameters)}
+        bits = np.zeros((len(values), shots, circuit.num_clbits), bool)
+        for part in _independent_parts(circuit):
+            sampler = SamplerV2(
+                seed=int(self._random.integers(2**31)),
+                options={"backend_options": self._options(part.qubits, shots)},
+            )
+            own = values[:, [columns[parameter] for parameter in part.circuit.parameters]]
+            # Without parameters Aer would run one circuit, however many rows there are.
+            pubs = [(part.circuit, own)] if own.size else [part.circuit] * len(values)
+            results = sampler.run(pubs, shots=shots).result()
+            read = np.array([result.data.c.to_bool_array("little") for result in results])
+            bits[..., part.clbits] = read.reshape(len(values), shots, -1)
+        packed = BitArray.from_bool_array(bits, "little")
+        return SamplerPubResult(DataBin(c=packed, shape=packed.shape))
+
+    def _options(self, qubits: tuple[int, ...], shots: int) -> dict[str, Any]:
+        options: dict[str, Any] = {"method": "statevector", "max_parallel_experiments": 0}
+        if self.backend is not None:
+            if qubits not in self._models:
+                self._models[qubits] = _noise_model(restricted(self.backend.target, qubits))
+            options["noise_model"] = self._models[qubits]
             # One density matrix serves all shots, at the price of 2ⁿ statevectors.
-            dense = 2 ** len(wire) <= min(4 * pub.shots, 4096)
-            method = "density_matrix" if dense else "statevector"
-            options = {"method": method, "noise_model": self._models[used]}
-        sampler = SamplerV2(
-            seed=int(self._random.integers(2**31)),
-            options={"backend_options": {**options, "max_parallel_experiments": 0}},
-        )
-        return sampler.run([(circuit, pub.parameter_values)], shots=pub.shots).result()[0]
+            if 2 ** len(qubits) <= min(4 * shots, 4096):
+                options["method"] = "density_matrix"
+        return options
 
 
-def _narrow(circuit: QuantumCircuit, wire: dict[int, int]) -> QuantumCircuit:
-    narrow = QuantumCircuit(len(wire))
-    narrow.add_register(*circuit.cregs)
-    gates = [step for step in circuit.data if step.name != "barrier"]
-    for step, (_, qubits) in zip(gates, steps(circuit), strict=True):
-        narrow.append(step.operation, [wire[qubit] for qubit in qubits], step.clbits)
-    return narrow
+class _Part(NamedTuple):
+    """A circuit on renumbered qubits and bits, with their numbers in the whole."""
+
+    circuit: QuantumCircuit
+    qubits: tuple[int, ...]
+    clbits: list[int]
 
 
-def _noise(target: Target, used: frozenset, wire: dict[int, int]) -> NoiseModel:
-    """Return what `NoiseModel.from_backend` gives for the gates in use, on renumbered qubits."""
-    listed = target.qubit_properties
-    part = Target(num_qubits=len(wire), qubit_properties=listed and [listed[q] for q in wire])
-    for name in sorted({name for name, _ in used}):
-        entries = {
-            tuple(wire[qubit] for qubit in qubits): target[name].get(qubits)
-            for other, qubits in sorted(used)
-            if other == name
-        }
-        part.add_instruction(target.operation_from_name(name), entries, name=name)
-    model = NoiseModel(basis_gates=["id", *part.operation_names])
-    for qubits, error in basic_device_readout_errors(target=part):
+def _independent_parts(circuit: QuantumCircuit) -> list[_Part]:
+    """Split a circuit into the groups of qubits that gates join; drop those that are not read."""
+    instructions = [step for step in circuit.data if step.name != "barrier"]
+    places = [qubits for _, qubits in steps(circuit)]
+    graph = rustworkx.PyGraph()
+    graph.add_nodes_from(range(circuit.num_qubits))
+    graph.add_edges_from_no_data([(qubits[0], other) for qubits in places for other in qubits[1:]])
+    parts = []
+    for group in sorted(map(sorted, rustworkx.connected_components(graph))):
+        wires = {qubit: wire for wire, qubit in enumerate(group)}
+        own = [(step, at) for step, at in zip(instructions, places, strict=True) if at[0] in wires]
+        clbits = [clbit for step, _ in own for clbit in step.clbits]
+        if not clbits:
+            continue
+        part = QuantumCircuit(len(group))
+        part.add_register(ClassicalRegister(len(clbits), "c"))
+        for step, qubits in own:
+            written = [clbits.index(clbit) for clbit in step.clbits]
+            part.append(step.operation, [wires[qubit] for qubit in qubits], written, copy=False)
+        parts.append(_Part(part, tuple(group), [circuit.find_bit(bit).index for bit in clbits]))
+    return parts
+
+
+def _noise_model(target: Target) -> NoiseModel:
+    """Return the gate, relaxation and readout errors that `NoiseModel.from_backend` would give."""
+    model = NoiseModel(basis_gates=["id", *target.operation_names])
+    for qubits, error in basic_device_readout_errors(target=target):
         model.add_readout_error(error, qubits)
-    for name, qubits, error in basic_device_gate_errors(target=part):
+    for name, qubits, error in basic_device_gate_errors(target=target):
         model.add_quantum_error(error, name, qubits)
     return model

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from qiskit.circuit import QuantumCircuit
+from qiskit.circuit import Parameter, QuantumCircuit
 from qiskit.transpiler import Target, generate_preset_pass_manager
 
-from qaeguard.devices.fitting import Transpiled
+from qaeguard.devices.fitting import Pub
 from qaeguard.devices.translate import with_measurements
 from qaeguard.errors import InputError
 
@@ -30,14 +30,14 @@ def n_calibrations(shots: int) -> int:
     return 2 * -(-_CALIBRATION_SHOTS // shots)
 
 
-def calibrations(transpiled: Transpiled, shots: int, target: Target | None) -> list[QuantumCircuit]:
-    """Return circuits that read all zeros and all ones, in turn, from the measured qubits."""
-    zeros, ones = (QuantumCircuit(transpiled.circuit.num_qubits) for _ in range(2))
-    ones.x(transpiled.readout)
-    pair = [with_measurements(circuit, transpiled.readout) for circuit in (zeros, ones)]
+def calibration(qubits: Sequence[int], width: int, repeats: int, target: Target | None) -> Pub:
+    """Return a circuit that reads all zeros and all ones from `qubits`, in turn."""
+    circuit = QuantumCircuit(width)
+    circuit.ry(Parameter("flip"), qubits)
+    circuit = with_measurements(circuit, qubits)
     if target is not None:  # Level 0 leaves every qubit where it is.
-        pair = [generate_preset_pass_manager(0, target=target).run(circuit) for circuit in pair]
-    return pair * (n_calibrations(shots) // 2)
+        circuit = generate_preset_pass_manager(0, target=target).run(circuit)
+    return circuit, np.resize([0, np.pi], (repeats, 1))
 
 
 def frequencies(counts: np.ndarray, rows: int) -> np.ndarray:

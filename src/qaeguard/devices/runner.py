@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from qiskit.exceptions import QiskitError
 
-from qaeguard.devices.budget import Budget, DeviceError, Plan
+from qaeguard.devices.budget import Budget, CostEstimate, DeviceError
 from qaeguard.devices.journal import Journal, Record
 from qaeguard.devices.readout import count_outcomes
 
@@ -46,7 +46,7 @@ class Runner:
                 jobs = self.service.jobs(job_tags=[record.tag])
             return next((job for job in jobs if job.status() not in _FAILED), None)
 
-    def counts(self, key: str, cost: Plan, pubs: Callable[[], list[Any]]) -> np.ndarray:
+    def counts(self, key: str, cost: CostEstimate, pubs: Callable[[], list[Any]]) -> np.ndarray:
         """Return a job's counts; `pubs` is called only if it has to be sent."""
         if (counts := self.stored(key)) is not None:
             return counts
@@ -67,7 +67,7 @@ class Runner:
                 self.budget.settle(cost, job.usage())
         return counts
 
-    def _send(self, key: str, cost: Plan, pubs: list[Any]) -> Any:
+    def _send(self, key: str, cost: CostEstimate, pubs: list[Any]) -> Any:
         left = self.budget.left if self.budget else None
         if self.budget:
             self.budget.charge(cost)

@@ -207,6 +207,8 @@ def basis_rotation(basis: np.ndarray, n_qubits: int) -> tuple[Circuit, np.ndarra
 
     from qaeguard.devices.synthesis import rotate_real_basis
 
+    if np.array_equal(basis, np.eye(2**n_qubits)):
+        return Circuit(n_qubits, ()), np.empty((1, 0))
     if n_qubits > MAX_BASIS_QUBITS:
         raise InputError(
             f"a change of basis takes {MAX_BASIS_QUBITS} qubits at most, got {n_qubits}; "

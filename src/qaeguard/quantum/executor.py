@@ -13,6 +13,9 @@ from qaeguard.quantum.jit import blocks
 
 _BLOCK = 4096  # Rows at a time, which bounds memory where a row's state is a density matrix.
 
+# Takes rows of amplitudes and an executor; returns their decision values and standard errors.
+type Measurement = Callable[[np.ndarray, Any], tuple[np.ndarray, np.ndarray]]
+
 
 class Executor(Protocol):
     """Runs the pipeline's circuits. `shots` is None where results are exact."""
@@ -21,6 +24,17 @@ class Executor(Protocol):
 
     def run[T](self, work: Callable[[Any], T]) -> T:
         """Return work(self). A paid device first rehearses it, to ask for its whole cost once."""
+
+    def decide(
+        self, measurement: Measurement, amplitudes: np.ndarray, threshold: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return each row's decision value and its standard error.
+
+        A device gives more shots to the rows whose side of `threshold` is in doubt.
+        """
+
+    def describe(self) -> str:
+        """Say in a sentence what runs the circuits."""
 
     def swap_test(
         self, encoder: Circuit, angles: np.ndarray, n_latent: int, amplitudes: np.ndarray
@@ -59,6 +73,16 @@ class Simulator:
 
     def run[T](self, work: Callable[[Any], T]) -> T:
         return work(self)
+
+    def decide(
+        self, measurement: Measurement, amplitudes: np.ndarray, threshold: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return measurement(amplitudes, self)
+
+    def describe(self) -> str:
+        if self.shots is None:
+            return "Simulated exactly."
+        return f"Simulated with {self.shots:,} shots a circuit."
 
     def _binomial(self, probability: np.ndarray) -> np.ndarray:
         if self.shots is None:
