@@ -11,6 +11,7 @@ from onnxruntime import InferenceSession
 from qaeguard.errors import InputError
 from qaeguard.export.onnx import to_onnx
 from qaeguard.model.settings import Settings
+from qaeguard.training.calibration import calibrate
 from qaeguard.training.pipeline import train
 
 KINDS = [
@@ -86,7 +87,7 @@ def test_any_names_and_kinds_of_column(columns):
 def test_rounding_does_not_flip_the_flow_that_set_a_threshold(trained, flows, kind):
     for row in range(8):
         flow = flows.features[row]
-        model = trained(kind).calibrate(flow, 0.1, weights=np.array([1000.0]), trim=False)
+        model = calibrate(trained(kind), flow, 0.1, weights=np.array([1000.0]), trim=False)
         assert assert_same(model, flow)["verdict"] == "benign"
 
 

@@ -27,7 +27,8 @@ from qaeguard import (
 
 @parametrize_with_checks(
     [
-        Detector(steps=120),
+        # The checks use labels such as "one" and "two", of which one must be called benign.
+        Detector(steps=120, benign=(1, "one")),
         AmplitudeEncoder(),
         AmplitudeEncoder(encoding="paper"),
         QuantumAutoencoder(max_iter=10),
@@ -137,11 +138,6 @@ def test_polars_pandas_and_the_file_agree(traffic, tmp_path):
         ours.predict(features.drop("history"))
     with pytest.raises(InputError, match=r"'duration' should hold numbers.*long"):
         ours.predict(features.with_columns(duration=pl.lit("long")))
-
-
-def test_labels_that_sort_the_wrong_way_are_refused():
-    with pytest.raises(InputError, match="give y as 0 and 1"):
-        Detector().fit(np.eye(4), ["attack", "benign"] * 2)
 
 
 def test_a_detector_scores_on_any_sampler(traffic):

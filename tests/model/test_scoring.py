@@ -67,7 +67,7 @@ def test_novelty_beside_a_classifier_is_the_least_loss_of_fidelity(model, traffi
 def test_the_score_joins_the_three_expectations(model, traffic):
     x = model.amplitudes(traffic.features)[:, : len(model.attack_trash)]
     seen, trash = model.assess(traffic.features), np.einsum("ri,ij,rj->r", x, model.attack_trash, x)
-    expected, _ = model.thresholds.judge(seen.decision, seen.novelty, trash)
+    expected, _ = model.judge(seen.decision, seen.novelty, trash)
     np.testing.assert_allclose(seen.logit, expected, atol=1e-3)
     values, copies = np.unique(trash[traffic.labels == 1].round(9), return_counts=True)
     assert np.average(values < 0.999, weights=copies**0.5) <= 0.91
@@ -85,11 +85,11 @@ def test_known_attacks_outrank_strange_flows_that_the_classifier_flags(model, tr
 @given(st.floats(0.1, 50), st.floats(1.01, 100))
 def test_the_classifier_can_hardly_talk_a_novel_flow_down(model, distance, times):
     thresholds, novelty = model.thresholds, times * model.thresholds.novel
-    low, calm, high = (
-        thresholds.judge(thresholds.calm + d, novelty)[0] for d in (-distance, 0.0, distance)
+    low, usual, high = (
+        model.judge(thresholds.decision_p90 + d, novelty)[0] for d in (-distance, 0.0, distance)
     )
-    assert 0 < low < calm
-    assert calm - low < 0.101 * (high - calm)
+    assert 0 < low < usual
+    assert usual - low < 0.101 * (high - usual)
 
 
 def test_novelty_does_not_drown_the_classifier_where_classes_overlap():
@@ -145,7 +145,7 @@ def test_any_value_gets_a_score_and_exactly_the_alarms_pass_a_half(model, traffi
 @given(
     st.lists(st.floats(), min_size=1, max_size=60), st.lists(st.floats(), min_size=1, max_size=60)
 )
-def test_cells_are_searchsorted(fitted, asked):
+def test_bins_are_searchsorted(fitted, asked):
     discretiser = Discretiser.fit(pl.DataFrame({"x": fitted * 2}))
     edges = discretiser.columns[0].edges
     for values in (np.array(asked[:5]), np.r_[asked, fitted, edges]):
@@ -154,7 +154,7 @@ def test_cells_are_searchsorted(fitted, asked):
 
 
 @given(*[st.lists(st.text(max_size=20) | st.none(), min_size=1, max_size=60)] * 2)
-def test_categories_find_their_cells(fitted, asked):
+def test_categories_find_their_bins(fitted, asked):
     discretiser = Discretiser.fit(pl.DataFrame({"x": fitted}, {"x": pl.String}))
     parts = [pl.DataFrame({"x": values}, {"x": pl.String}) for values in (asked, fitted * 25)]
     expected = [discretiser.columns[0].codes.get(value, 1) for value in asked + fitted * 25]

@@ -14,8 +14,9 @@ from qaeguard.model.stages import Classifier
 from qaeguard.quantum import library
 from qaeguard.quantum.embedding import embedding
 from qaeguard.training import svm
+from qaeguard.training.calibration import calibrate
 from qaeguard.training.initialisation import new_autoencoder, new_feature_map
-from qaeguard.training.joint import SWAP_WEIGHT, Descent
+from qaeguard.training.joint import Descent
 from qaeguard.training.learned import LearnedEncoding
 from qaeguard.training.pipeline import train
 from qaeguard.training.primal import expectations
@@ -44,7 +45,7 @@ def test_joint_gradients_agree_with_finite_differences(changes):
     def run():
         descent.random = np.random.default_rng(1)
         (loss, swap), gradients, d_values = descent.gradients(values, targets, weights)
-        return loss + SWAP_WEIGHT * swap, [*gradients, d_values]
+        return loss + settings.swap_weight * swap, [*gradients, d_values]
 
     trained = descent.autoencoder.weights, descent.feature_map.weights, descent.observable
     for array, gradient in zip([*trained, descent.bias, values], run()[1], strict=True):
@@ -114,7 +115,7 @@ def test_false_alarms_keep_to_the_budget(synthetic, model, quiet, rate, least):
     for budgeted in (
         train(quiet[0], None, Settings(benign_only=True, false_alarms=rate)),
         train(flows.features, flows.labels, Settings(steps=300, false_alarms=rate)),
-        model.calibrate(quiet[0], rate, trim=False),
+        calibrate(model, quiet[0], rate, trim=False),
     ):
         share = (budgeted.assess(quiet[1]).verdict != BENIGN).mean()
         assert least <= share < rate + 3 * np.sqrt(rate / budgeted.thresholds.held_out)
@@ -148,11 +149,11 @@ def test_hidden_attacks_are_trimmed_in_training_and_calibration(quiet):
         Settings(benign_only=True, false_alarms=0.01),
     )
     clean = train(quiet[0], None, settings)
-    for model in (clean, train(mixed, None, settings), clean.calibrate(mixed)):
+    for model in (clean, train(mixed, None, settings), calibrate(clean, mixed)):
         assert (model.assess(flood[380:]).verdict == NOVEL).mean() >= 0.9
     for model in (
         train(mixed, None, replace(settings, trim=False)),
-        clean.calibrate(mixed, trim=False),
+        calibrate(clean, mixed, trim=False),
     ):
         assert (model.assess(flood[380:]).verdict == NOVEL).mean() < 0.7
 
@@ -167,7 +168,7 @@ def test_one_row_in_a_thousand_is_still_learnt(synthetic, rare):
     assert min(right[test.labels == 0].mean(), right[test.labels == 1].mean()) > 0.8
 
 
-def test_the_audit_finds_repeats_conflicts_and_giveaways():
+def test_the_audit_finds_repeats_conflicts_and_leaks():
     random = np.random.default_rng(0)
     labels = np.arange(400) % 2
     frame = pl.DataFrame({"leak": labels * 5.0, "noise": random.random(400), "flat": 1.0})

@@ -3,12 +3,13 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from qaeguard.cli import backends, options
 from qaeguard.cli.console import progress_bars, say
+from qaeguard.cli.groups import grouped
 from qaeguard.cli.summary import budget_summary, circuit_summary, data_summary
 from qaeguard.errors import InputError
 from qaeguard.text import printable
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 _FAMILIES = 15  # The terminal shows the largest; the JSON and the report have them all.
 
 
+@grouped(device=backends.DeviceOptions)
 def evaluate(
     model: options.ModelFile,
     files: options.MaybeFiles = None,
@@ -33,13 +35,8 @@ def evaluate(
     benign: options.Benign = None,
     benign_files: options.BenignFiles = None,
     attack_files: options.AttackFiles = None,
-    backend: backends.Backend = None,
-    shots: backends.Shots = None,
-    mitigate: backends.Mitigate = False,
-    dynamical_decoupling: backends.Decoupling = False,
-    twirling: backends.Twirling = False,
-    budget: backends.Budget = None,
-    journal: backends.Journal = None,
+    *,
+    device: backends.DeviceOptions,
 ) -> None:
     """Measure a model on labelled flows: what it catches, what it misses, and its false alarms."""
     from qaeguard.jobs.evaluating import evaluate_files
@@ -52,19 +49,8 @@ def evaluate(
         raise InputError(f"a report's name ends in .html, got {report}")
     options.check_output(report, [model, *inputs.every_path])
     loaded = Model.load(model)
-    executor = backends.executor(
-        loaded,
-        backend,
-        shots,
-        seed,
-        cluster,
-        mitigate=mitigate,
-        dynamical_decoupling=dynamical_decoupling,
-        twirling=twirling,
-        budget=budget,
-        journal=journal,
-    )
-    with progress_bars(shown=not backend) as inputs.progress:
+    executor = device.executor(loaded, seed, cluster)
+    with progress_bars(shown=not device.backend) as inputs.progress:
         done = evaluate_files(
             loaded,
             inputs,
@@ -75,7 +61,7 @@ def evaluate(
             samples=report is not None,
         )
     found = summarise(loaded, done.evaluation, done.traffic.benign_per_day)
-    found["method"] = _method(executor)
+    found["method"] = executor.describe() if executor else "Simulated exactly."
     sampled = found["rows"] < inputs.tally.kept
     summary = inputs.summary(
         f"usable, a sample of {found['rows']:,} evaluated" if sampled else "evaluated"
@@ -95,16 +81,6 @@ def evaluate(
         ).save(report)
         say(f"The report is in {report}.")
     say(summary)
-
-
-def _method(executor: Any) -> str:
-    """Say what ran the circuits: nothing special, a sampling simulator or a device."""
-    if executor is None:
-        return "Simulated exactly."
-    if not hasattr(executor, "real"):
-        return f"Simulated with {executor.shots:,} shots a circuit."
-    kind = "real" if executor.real else "simulated"
-    return f"Run on {executor.name}, a {kind} device, with {executor.shots:,} shots a circuit."
 
 
 def _table(rows: Sequence[Sequence[str]], align: str) -> None:

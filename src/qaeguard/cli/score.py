@@ -8,8 +8,10 @@ from typer import Option
 
 from qaeguard.cli import backends, options
 from qaeguard.cli.console import progress_bars, say
+from qaeguard.cli.groups import grouped
 
 
+@grouped(device=backends.DeviceOptions)
 def score(
     model: options.ModelFile,
     files: options.Files,
@@ -21,14 +23,9 @@ def score(
         bool, Option("--reasons", help="Add the features that drove each alarm.")
     ] = False,
     cluster: options.Cluster = None,
-    backend: backends.Backend = None,
-    shots: backends.Shots = None,
-    mitigate: backends.Mitigate = False,
-    dynamical_decoupling: backends.Decoupling = False,
-    twirling: backends.Twirling = False,
-    budget: backends.Budget = None,
-    journal: backends.Journal = None,
     seed: options.Seed = 0,
+    *,
+    device: backends.DeviceOptions,
 ) -> None:
     """Give each flow a score and a verdict; without -o, as CSV on standard output."""
     from qaeguard.flows.io.sources import expand
@@ -38,20 +35,9 @@ def score(
 
     options.check_output(output, [model, *(name for name, _ in expand(files))])
     loaded, inputs = Model.load(model), Inputs(files)
-    executor = backends.executor(
-        loaded,
-        backend,
-        shots,
-        seed,
-        cluster,
-        mitigate=mitigate,
-        dynamical_decoupling=dynamical_decoupling,
-        twirling=twirling,
-        budget=budget,
-        journal=journal,
-    )
+    executor = device.executor(loaded, seed, cluster)
     on_screen = output is None and sys.stdout.isatty()
-    with progress_bars(shown=not (on_screen or backend)) as inputs.progress:
+    with progress_bars(shown=not (on_screen or device.backend)) as inputs.progress:
         verdicts = score_files(
             loaded, inputs, output, executor=executor, cluster=cluster, reasons=reasons
         )

@@ -1,88 +1,65 @@
 """`qaeguard train`."""
 
-from dataclasses import replace
+from dataclasses import Field, fields, make_dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
-from typer import Context, Option
+from typer import Option
 
+from qaeguard.choices import Choices
 from qaeguard.cli import options
 from qaeguard.cli.console import progress_bars, say, show
 from qaeguard.cli.evaluate import show_summary
+from qaeguard.cli.groups import grouped
 from qaeguard.cli.summary import budget_summary, circuit_summary, data_summary
+from qaeguard.model.settings import Settings
 
 if TYPE_CHECKING:
     from qaeguard.jobs.inputs import Inputs
     from qaeguard.jobs.training import Fitted
-    from qaeguard.model.settings import Settings
 
 
-def _in(panel: str, text: str, *names: str) -> Any:
-    return Option(*names, help=text, rich_help_panel=f"{panel} (unset: as the preset has it)")
+def _option(setting: Field[Any]) -> Any:
+    """Return the option of a setting, which is None unless it is given."""
+    details = setting.metadata
+    choices = f" One of {', '.join(details['choices'])}." if details["choices"] else ""
+    option = Option(
+        *(["-C"] if setting.name == "C" else []),
+        help=details["text"] + choices,
+        rich_help_panel=f"{details['group']} (unset: as the preset has it)",
+    )
+    return Annotated[cast(Any, setting.type) | None, option]
 
 
+SettingsOptions: Any = make_dataclass(
+    "SettingsOptions", [(setting.name, _option(setting), None) for setting in fields(Settings)]
+)
+
+
+@options.reading(labels=True, features=True)
+@grouped(changes=SettingsOptions)
 def train(
-    context: Context,
     output: Annotated[
         Path, Option("-o", "--output", metavar="MODEL", help="The .qae file to write.")
     ],
     files: options.MaybeFiles = None,
-    preset: Annotated[str, Option(metavar="NAME", help="default, paper or hardware.")] = "default",
-    seed: options.Seed = 0,
-    rows: options.Rows = None,
-    benign_only: Annotated[
-        bool, Option("--benign-only", help="Learn what is usual from benign or unlabelled flows.")
-    ] = False,
-    false_alarms: options.FalseAlarms = None,
     split: Annotated[
         str | None,
         Option(metavar="KIND", help="Hold out a fifth by capture, time or random; evaluate on it."),
     ] = None,
-    trim: options.Trim = None,
-    habits: Annotated[
-        bool | None,
-        Option(
-            "--habits/--no-habits",
-            help="A finer novelty score, for benign flows known to hide no attacks. "
-            "Unset: on, except with --benign-only.",
-        ),
-    ] = None,
-    label: options.Label = None,
-    benign: options.Benign = None,
     benign_files: options.BenignFiles = None,
     attack_files: options.AttackFiles = None,
-    noise: Annotated[float | None, _in("Noise", "The one-qubit depolarizing rate.")] = None,
-    two_qubit_noise: Annotated[float | None, _in("Noise", "Ten times --noise if unset.")] = None,
-    noisy_loading: Annotated[
-        bool | None, _in("Noise", "Noise in loading too.", "--noisy-loading")
-    ] = None,
-    shots: Annotated[int | None, _in("Noise", "Shots a circuit; 0 is exact.")] = None,
-    unit_diagonal: Annotated[
-        bool | None, _in("Noise", "Force K(x, x) to 1.", "--unit-diagonal")
-    ] = None,
-    encoding: Annotated[str | None, _in("Circuits", "learned or paper.")] = None,
-    qubits: Annotated[int | None, _in("Circuits", "The encoder's qubits.")] = None,
-    latent_qubits: Annotated[int | None, _in("Circuits", "Those that it keeps.")] = None,
-    reps: Annotated[int | None, _in("Circuits", "The encoder's repetitions.")] = None,
-    feature_map: Annotated[str | None, _in("Circuits", "affine or zz.")] = None,
-    kernel_qubits: Annotated[int | None, _in("Circuits", "The affine map's qubits.")] = None,
-    kernel_reps: Annotated[int | None, _in("Circuits", "The feature map's repetitions.")] = None,
-    optimizer: Annotated[str | None, _in("Training", "adam, cobyla+spsa or spsa.")] = None,
-    steps: Annotated[int | None, _in("Training", "Steps of Adam or SPSA.")] = None,
-    encoder_steps: Annotated[int | None, _in("Training", "Evaluations of COBYLA.")] = None,
-    C: Annotated[float | None, _in("Training", "The SVM's cost.", "-C")] = None,
-    spsa_a: Annotated[float | None, _in("Training", "SPSA's rate; else calibrated.")] = None,
-    spsa_c: Annotated[float | None, _in("Training", "SPSA's perturbation.")] = None,
-    spsa_alpha: Annotated[float | None, _in("Training", "The rate's decay.")] = None,
-    spsa_gamma: Annotated[float | None, _in("Training", "The perturbation's decay.")] = None,
+    *,
+    changes: SettingsOptions,
+    choices: Choices,
 ) -> None:
     """Train a model on labelled flows, or on benign flows alone."""
     from qaeguard.jobs.inputs import Inputs
-    from qaeguard.model.settings import Settings
 
     options.check_model_output(output)
-    settings = Settings.of(**{k: v for k, v in context.params.items() if hasattr(Settings, k)})
-    inputs = Inputs(files or (), benign_files or (), attack_files or (), label, benign)
+    given = {name: value for name, value in vars(changes).items() if value is not None}
+    settings = Settings.of(**given)
+    inputs = Inputs(files or (), benign_files or (), attack_files or (), choices=choices)
     if split is None:
         train_and_tell(inputs, settings, output)
     else:

@@ -82,7 +82,7 @@ class Tensor(NDArrayOperatorsMixin):
         return self.then("ReduceSum", self.graph.tensor([axis], np.int64), keepdims=0)
 
     def as_row(self) -> Tensor:
-        """PauliRotation (rows,) into (1, rows)."""
+        """Turn (rows,) into (1, rows)."""
         return self.then("Unsqueeze", self.graph.tensor([0], np.int64))
 
 
@@ -111,7 +111,9 @@ class Graph:
     def node(self, operator: str, inputs: Iterable[Tensor], dtype: Any, **details: Any) -> Tensor:
         """Add an operator, and return its output."""
         result, names = Tensor(self, next(self._names), dtype), [value.name for value in inputs]
-        self._nodes.append(helper.make_node(operator, names, [result.name], **details))
+        self._nodes.append(
+            helper.make_node(operator, names, [result.name], f"{operator}_{result.name}", **details)
+        )
         return result
 
     def model(self, outputs: Mapping[str, Tensor], metadata: dict[str, str]) -> onnx.ModelProto:
@@ -120,7 +122,10 @@ class Graph:
         def declare(name: str, value: Tensor) -> onnx.ValueInfoProto:
             return helper.make_tensor_value_info(name, _element(value.dtype), ["rows"])
 
-        named = [helper.make_node("Identity", [v.name], [name]) for name, v in outputs.items()]
+        named = [
+            helper.make_node("Identity", [value.name], [name], f"Identity_{name}")
+            for name, value in outputs.items()
+        ]
         graph = helper.make_graph(
             [*self._nodes, *named],
             "qaeguard",

@@ -193,7 +193,7 @@ def to_onnx(model: Model) -> bytes:
         decision = _decision(model.circuits, x, len(model.lookup.columns))
     if model.attack_trash is not None:
         attack_trash = _expectation(model.attack_trash, x)
-    logit, verdict = model.thresholds.judge(decision, novelty, attack_trash)
+    logit, verdict = model.judge(decision, novelty, attack_trash)
     verdict = verdict.astype(np.int64)
     outputs = {"score": probability(logit), "verdict": graph.tensor(VERDICTS, object)[verdict]}
     if model.families:

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from qaeguard.errors import InputError
+from qaeguard.features.checks import check_shape
 from qaeguard.features.discretiser import Discretiser
-from qaeguard.model.stages import check_shape
 
 
 class Rows(NamedTuple):

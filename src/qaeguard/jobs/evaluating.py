@@ -15,11 +15,12 @@ from qaeguard.jobs.scoring import gathered
 from qaeguard.jobs.traffic import Traffic
 from qaeguard.model.model import Model
 from qaeguard.report.evaluation import Evaluation
+from qaeguard.training.sampling import class_quotas, lowest_keys
 
 if TYPE_CHECKING:
     from qaeguard.quantum.executor import Executor
 
-_SPECIMENS = 1000  # Of each class, for the picture of the latent space.
+_SAMPLES = 1000  # Of each class, for the picture of the latent space.
 
 
 def labels_of(flows: Flows) -> np.ndarray:
@@ -41,15 +42,6 @@ def check_read(inputs: Inputs) -> None:
         raise InputError(f"no labelled flows in {inputs.names}{why}")
 
 
-def _lowest(keys: np.ndarray, labels: np.ndarray, quotas: tuple[int, int]) -> np.ndarray:
-    """Return, in order, the rows with each class's lowest keys."""
-    chosen = []
-    for label, quota in enumerate(quotas):
-        rows = np.flatnonzero(labels == label)
-        chosen.append(rows[keys[rows].argpartition(quota)[:quota]] if len(rows) > quota else rows)
-    return np.sort(np.concatenate(chosen))
-
-
 def stratified(parts: Iterator[Flows], size: int, seed: int) -> Flows:
     """Draw `size` flows, keeping the share of each class, and each class.
 
@@ -60,7 +52,7 @@ def stratified(parts: Iterator[Flows], size: int, seed: int) -> Flows:
 
     def shrunk(quotas: tuple[int, int]) -> tuple[Flows, np.ndarray]:
         flows, keys = concat(part for part, _ in held), np.concatenate([k for _, k in held])
-        rows = _lowest(keys, labels_of(flows), quotas)
+        rows = lowest_keys(keys, labels_of(flows), quotas)
         return flows.take(rows), keys[rows]
 
     for flows in parts:
@@ -69,14 +61,12 @@ def stratified(parts: Iterator[Flows], size: int, seed: int) -> Flows:
         if sum(len(keys) for _, keys in held) > 3 * size:
             held = [shrunk((size, size))]
     benign, attacks = totals.tolist()
-    quota = round(size * attacks / max(benign + attacks, 1))
-    quota = min(max(quota, attacks > 0), size - (benign > 0))
-    return shrunk((size - quota, quota))[0]
+    return shrunk(class_quotas(benign, attacks, size))[0]
 
 
 def _samples(flows: Flows, seed: int) -> pl.DataFrame:
     keys, labels = flows.identity.select("file", "line").hash_rows(seed), labels_of(flows)
-    rows = _lowest(keys.to_numpy(), labels, (_SPECIMENS, _SPECIMENS))
+    rows = lowest_keys(keys.to_numpy(), labels, (_SAMPLES, _SAMPLES))
     chosen = flows.take(rows)
     return pl.DataFrame(
         {"key": keys[rows], "label": labels[rows], "features": chosen.features.to_struct()}
@@ -140,7 +130,7 @@ def evaluate_files(
             traffic += part.traffic
             if part.samples is not None:
                 both = part.samples if shown is None else shown.vstack(part.samples)
-                shown = both.sort("key").group_by("label", maintain_order=True).head(_SPECIMENS)
+                shown = both.sort("key").group_by("label", maintain_order=True).head(_SAMPLES)
                 shown = shown.select(both.columns)
             yield part.evaluation
         check_read(inputs)

@@ -6,6 +6,7 @@ import polars as pl
 from qaeguard.errors import InputError
 from qaeguard.flows import Flows
 from qaeguard.jobs.traffic import Traffic
+from qaeguard.training.sampling import merge_repeats
 
 MAX_ROWS = 1_000_000
 MAX_VALUES = 40_000_000  # Rows × columns, which is what takes the memory.
@@ -60,12 +61,7 @@ class Reservoir:
             self._shrink(capacity)
 
     def _shrink(self, capacity: int) -> None:
-        merged = (
-            self.marks.with_columns(key=self.features.hash_rows())
-            .with_row_index("row")
-            .group_by("key", "label", maintain_order=True)
-            .agg(pl.col("row", "family").first(), pl.col("weight").sum())
-        )
+        merged = merge_repeats(self.marks.with_columns(key=self.features.hash_rows()))
         if merged.height > capacity:
             self.sampled = True
             # A column of thousands of "families" is none, and only the classes are kept apart.

@@ -1,6 +1,6 @@
 """Training and calibrating on files of any size."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from qaeguard.errors import InputError
 from qaeguard.flows import Flows
@@ -8,6 +8,7 @@ from qaeguard.jobs.inputs import Inputs, as_read
 from qaeguard.jobs.sampling import Reservoir
 from qaeguard.model.model import Model
 from qaeguard.model.settings import Settings
+from qaeguard.training.calibration import calibrate
 from qaeguard.training.pipeline import train
 
 
@@ -53,6 +54,7 @@ def train_files(inputs: Inputs, settings: Settings) -> Fitted:
     """Train on files; a benign-only model takes their benign and unlabelled flows."""
     reservoir = _collect(inputs, None, settings.seed, need_labels=not settings.benign_only)
     assert reservoir.first is not None
+    inputs.check_benign()
     try:
         model = train(
             reservoir.features,
@@ -65,7 +67,7 @@ def train_files(inputs: Inputs, settings: Settings) -> Fitted:
         )
     except InputError as error:
         raise InputError(f"cannot train on {inputs.names}: {error}") from None
-    return _fitted(model, reservoir)
+    return _fitted(replace(model, choices=inputs.choices), reservoir)
 
 
 def calibrate_files(
@@ -76,5 +78,7 @@ def calibrate_files(
     weights = reservoir.marks["weight"] * (reservoir.marks["label"] == 0)
     if trim is None:
         trim = not reservoir.marks["label"].max()
-    model = model.calibrate(reservoir.features, false_alarms, weights=weights.to_numpy(), trim=trim)
+    model = calibrate(
+        model, reservoir.features, false_alarms, weights=weights.to_numpy(), trim=trim
+    )
     return _fitted(model, reservoir)

@@ -58,6 +58,8 @@ class History:
         repair: ‖K' − K‖ / ‖K‖ of that repair, in the Frobenius norm.
         kernel_diagonal: the mean of that matrix's diagonal.
         kernel_evaluations: the Gram matrices that were measured.
+        C: the SVM's cost that training used.
+        cross_validation: the accuracy on held-out training rows, if settings were searched.
     """
 
     autoencoder: Curve = field(default_factory=Curve)
@@ -69,3 +71,5 @@ class History:
     repair: float | None = None
     kernel_diagonal: float | None = None
     kernel_evaluations: int = 0
+    C: float | None = None
+    cross_validation: float | None = None

@@ -4,36 +4,39 @@ import hashlib
 import math
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from qaeguard.choices import Choices
 from qaeguard.errors import InputError
+from qaeguard.features.checks import check_shape
 from qaeguard.features.discretiser import Discretiser
 from qaeguard.features.encoding import Lookup, Rows, ZScore, normalised, numbers_of
 from qaeguard.files import replacing
 from qaeguard.model import storage
 from qaeguard.model.assessment import ATTACK, LOWEST_LOGIT, VERDICTS, Assessment, probability
+from qaeguard.model.audit import Audit
 from qaeguard.model.families import Families
 from qaeguard.model.history import History
 from qaeguard.model.novelty import Novelty
 from qaeguard.model.reasons import Reason, Usual, greedy_resets
 from qaeguard.model.runtime.scorer import DECISION, FAMILY, Scorer
+from qaeguard.model.score import Score
 from qaeguard.model.settings import Settings
-from qaeguard.model.stages import Classifier, check_shape
-from qaeguard.model.thresholds import MIN_BENIGN, Thresholds, unsuspected
+from qaeguard.model.stages import Classifier, Weights
+from qaeguard.model.thresholds import Thresholds
 from qaeguard.quantum.executor import Executor, Simulator
 from qaeguard.quantum.jit import even_grain, spread
-from qaeguard.training.examples import Audit, Examples
 
 _FEWEST, _MOST = 2048, 80_000  # The rows that one thread takes at a time.
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Model:
     """A classifier, a novelty score or both, with the encoding and the thresholds.
 
@@ -45,6 +48,8 @@ class Model:
         sensor: the kind of sensor that made the training flows, if they came from files.
         attack_trash: the observable, on the classifier's amplitudes, of an autoencoder of attacks.
         classes: the labels that Python gave for benign and attack flows.
+        score: how the measurements are joined into one score.
+        choices: how the training files were read, which holds for later files too.
     """
 
     settings: Settings
@@ -61,6 +66,8 @@ class Model:
     sensor: str | None = None
     classes: tuple[object, ...] = (0, 1)
     attack_trash: np.ndarray | None = None
+    score: Score = field(default_factory=Score)
+    choices: Choices = field(default_factory=Choices)
 
     def __post_init__(self) -> None:
         # The kernels check no bounds, so nothing from a file reaches them unchecked.
@@ -141,6 +148,10 @@ class Model:
         assert self.families
         return pl.Series([*self.families.names, None], dtype=pl.Enum(self.families.names))
 
+    def judge(self, decision: Any, novelty: Any, attack_trash: Any = None) -> tuple[Any, Any]:
+        """Return the score's log-odds and the verdict of some measurements."""
+        return self.score.judge(self.thresholds, decision, novelty, attack_trash)
+
     def _rows(self, frame: pl.DataFrame) -> Rows:
         bins = self.discretiser.bins(frame)
         return self.zscore.rows(bins, numbers_of(frame, bins)) if self.zscore else Rows.of(bins)
@@ -176,6 +187,21 @@ class Model:
         simulator = Simulator(self.circuits.noise)
         return self.circuits.autoencoder.latent(self.amplitudes(features), simulator)
 
+    def gram(self, features: Any, others: Any = None) -> np.ndarray:
+        """Return the exact kernel (rows, other rows) between flows, under the model's noise.
+
+        Without `others` it is the Gram matrix of `features`.
+        """
+        classifier = self.circuits
+        tables = [features] if others is None else [features, others]
+        states = [classifier.states(self.amplitudes(table)) for table in tables]
+        return classifier.feature_map.space(classifier.noise).gram(*states)
+
+    @property
+    def weights(self) -> Weights:
+        """The classifier's trained `encoder`, `kernel`, `observable` and `bias`."""
+        return self.circuits.weights
+
     def assess(
         self, features: Any, executor: Executor | None = None, *, families: bool = True
     ) -> Assessment:
@@ -187,7 +213,8 @@ class Model:
         size, named = frame.height, families and self.families is not None
         given = error = None  # Decision values that replace the fused scorer's.
         if executor is not None:
-            given, error = executor.run(partial(self.circuits.measure, self.amplitudes(frame)))
+            measure, threshold = self.circuits.measure, self.thresholds.attack
+            given, error = executor.decide(measure, self.amplitudes(frame), threshold)
         elif self._loads_noisily:
             given = self.decide(self.amplitudes(frame))
         floor = (self.thresholds.attack if given is None else -math.inf) if named else math.inf
@@ -202,7 +229,7 @@ class Model:
             rows = self._rows(frame if stop - start == size else frame.slice(start, stop - start))
             measured[:, start:stop] = self._scorer.measure(rows, floor)[:, : stop - start]
             block = (part if part is None else part[start:stop] for part in parts)
-            logit[start:stop], verdict[start:stop] = self.thresholds.judge(*block)
+            logit[start:stop], verdict[start:stop] = self.judge(*block)
 
         spread(work, size, grain=even_grain(size, _FEWEST, _MOST))
         names = None
@@ -212,7 +239,7 @@ class Model:
             names = self._family_names.gather(places)
         if error is None:
             return Assessment(logit, verdict, *parts[:2], names)
-        low, high = (self.thresholds.judge(given + e, *parts[1:])[0] for e in (-error, error))
+        low, high = (self.judge(given + e, *parts[1:])[0] for e in (-error, error))
         span = abs(probability(high) - probability(low))
         return Assessment(logit, verdict, *parts[:2], names, error, span / 2)
 
@@ -228,7 +255,7 @@ class Model:
             return self._score_as_frame(flow)
         rows = self.zscore.rows(bins, numbers.T) if self.zscore else Rows.of(bins)
         parts = self._scorer.parts(self._scorer.measure(rows)[:, 0].tolist())
-        logit, verdict = self.thresholds.judge(*parts)
+        logit, verdict = self.judge(*parts)
         return 1 / (1 + math.exp(-max(logit, LOWEST_LOGIT))), VERDICTS[verdict]
 
     def _score_as_frame(self, flow: Mapping[str, Any]) -> tuple[float, str]:
@@ -239,7 +266,7 @@ class Model:
         frame = self.discretiser.conform(features)
         typical = pl.DataFrame([[usual.value for usual in self.usual]], frame.schema, orient="row")
         columns, falls = greedy_resets(
-            lambda rows: self.thresholds.judge(*self._scorer(rows))[0],
+            lambda rows: self.judge(*self._scorer(rows))[0],
             self._rows(frame),
             self._rows(typical),
             count,
@@ -260,44 +287,17 @@ class Model:
             ["; ".join(map(str, row)) for row in self.explain(features)], dtype=pl.String
         )
 
-    def calibrate(
-        self,
-        features: Any,
-        false_alarms: float | None = None,
-        *,
-        weights: np.ndarray | None = None,
-        trim: bool = True,
-    ) -> Model:
-        """Return the model with both thresholds reset on benign flows of a site.
-
-        With `trim`, about 1% of the flows may be hidden attacks.
-        """
-        frame = self.discretiser.conform(features)
-        weights = np.ones(frame.height) if weights is None else weights
-        examples = Examples.merge(frame, np.zeros(frame.height), weights)
-        if (count := round(weights.sum())) < MIN_BENIGN:
-            raise InputError(
-                f"too little to calibrate on: {count} benign flows, under {MIN_BENIGN}"
-            )
-        rate = self.thresholds.false_alarms if false_alarms is None else false_alarms
-        settings = replace(self.settings, false_alarms=rate)
-        seen = self.assess(examples.frame, families=False)
-        counts = examples.benign
-        if trim and self.novelty:
-            counts = counts * unsuspected(
-                self.discretiser, self.discretiser.bins(examples.frame), counts
-            )
-        thresholds = Thresholds.fit(
-            seen.decision,
-            seen.novelty,
-            counts,
-            rate=rate,
-            shared=True,
-            held_out=count,
-            trim=trim,
-        )
-        audit = replace(self.audit, trimmed=round(count - counts.sum()))
-        return replace(self, settings=settings, thresholds=thresholds, audit=audit)
+    def __repr__(self) -> str:
+        parts = [f"{self.settings.preset} preset", f"{len(self.features)} features"]
+        if self.classifier:
+            encoder, kernel = self.classifier.autoencoder, self.classifier.feature_map
+            parts.append(f"encoder {encoder.ansatz.circuit.n_qubits} to {encoder.n_latent} qubits")
+            parts.append(f"kernel {kernel.ansatz.circuit.n_qubits} qubits")
+        if self.novelty:
+            parts.append(f"novelty {self.novelty.n_qubits} qubits")
+        if self.families:
+            parts.append(f"{len(self.families.names)} families")
+        return f"<Model: {', '.join(parts)}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Copy as the file's bytes, without the compiled scorers."""

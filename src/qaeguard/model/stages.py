@@ -1,21 +1,17 @@
 """The fitted quantum stages as plain arrays, and their evaluation on any executor."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from qaeguard.errors import InputError
+from qaeguard.features.checks import check_shape
 from qaeguard.quantum.ansatz import Ansatz
 from qaeguard.quantum.circuit import Noise
 from qaeguard.quantum.compression import compression
 from qaeguard.quantum.embedding import Embedding, embedding
 from qaeguard.quantum.executor import Executor, Simulator
-
-
-def check_shape(name: str, array: np.ndarray, *shape: int) -> None:
-    """Refuse an array of another shape, or one that is not finite."""
-    if array.shape != shape or not np.isfinite(array).all():
-        raise InputError(f"{name} must be finite and of shape {shape}, got shape {array.shape}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +93,22 @@ class FeatureMap:
         return d_weights, d_inputs / self.spread
 
 
+class Weights(NamedTuple):
+    """The trained numbers of a classifier.
+
+    Attributes:
+        encoder: θ, the weights of the encoder's ansatz.
+        kernel: φ, those of the feature map.
+        observable: W, the SVM as a Hermitian matrix on the kernel's qubits.
+        bias: b, which is added to the expectation of W.
+    """
+
+    encoder: np.ndarray
+    kernel: np.ndarray
+    observable: np.ndarray
+    bias: float
+
+
 @dataclass(frozen=True, eq=False)
 class Classifier:
     """Encoder, kernel and the whole SVM as one observable: the decision is tr(W ρ(z)) + bias."""
@@ -111,6 +123,13 @@ class Classifier:
         size = 2**self.feature_map.ansatz.circuit.n_qubits
         check_shape("the observable", self.observable, size, size)
         check_shape("the kernel's inputs", self.feature_map.center, 2**self.autoencoder.n_latent)
+
+    @property
+    def weights(self) -> Weights:
+        """Copies of the trained numbers."""
+        arrays = self.autoencoder.weights, self.feature_map.weights, self.observable
+        encoder, kernel, observable = (array.copy() for array in arrays)
+        return Weights(encoder, kernel, observable, self.bias)
 
     def states(self, amplitudes: np.ndarray) -> np.ndarray:
         """Return the exact kernel states of amplitudes (rows, 2ⁿ)."""

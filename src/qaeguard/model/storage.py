@@ -6,6 +6,7 @@ version, and a step in `migrations` that brings the version before it up to date
 
 import io
 import json
+import math
 import types
 import zipfile
 from dataclasses import fields, is_dataclass
@@ -45,7 +46,7 @@ def pack(model: Any) -> bytes:
 
 
 def _build(kind: Any, value: Any, archive: zipfile.ZipFile) -> Any:
-    """PauliRotation JSON into the annotated type."""
+    """Turn JSON into the annotated type."""
     origin, arguments = get_origin(kind), get_args(kind)
     if origin is types.UnionType:
         return None if value is None else _build(arguments[0], value, archive)
@@ -62,6 +63,8 @@ def _build(kind: Any, value: Any, archive: zipfile.ZipFile) -> Any:
         return kind(**{name: _build(hints[name], item, archive) for name, item in value.items()})
     if not isinstance(value, (int, float) if kind in (float, bool) else kind):
         raise TypeError(f"expected {kind.__name__}, got {type(value).__name__}")
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError(f"it holds the number {value}")
     return value
 
 

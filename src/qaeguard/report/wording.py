@@ -1,4 +1,4 @@
-"""Summary in words, shared by the terminal and the page."""
+"""An evaluation's figures in words, shared by the terminal and the page."""
 
 from collections.abc import Iterator
 

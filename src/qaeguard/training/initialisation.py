@@ -1,5 +1,8 @@
 """Untrained stages, as the settings describe them."""
 
+from dataclasses import replace
+from typing import NamedTuple
+
 import numpy as np
 
 from qaeguard.errors import InputError
@@ -13,11 +16,44 @@ _LATENT_QUBITS = 4
 _FIRST_SLOPE = 0.3  # The spread of an affine map's first angles, over inputs of unit spread.
 
 
+class OwnCircuits(NamedTuple):
+    """The circuits that a user gives in place of the library's.
+
+    Attributes:
+        ansatz: the encoder, which has weights and no inputs.
+        feature_map: the kernel's circuit, with an input for each latent probability.
+    """
+
+    ansatz: Ansatz | None = None
+    feature_map: Ansatz | None = None
+
+    def described_in(self, settings: Settings) -> Settings:
+        """Return the settings with the sizes that these circuits fix."""
+        if any(self) and settings.benign_only:
+            raise InputError("a benign-only model has no classifier to take your circuits")
+        if self.ansatz:
+            settings = replace(settings, qubits=self.ansatz.circuit.n_qubits, reps=None)
+        if self.feature_map:
+            inputs = self.feature_map.n_inputs
+            if inputs < 2 or inputs.bit_count() != 1:
+                raise InputError(
+                    "a feature map takes one input for each latent probability, so 2, 4, 8, … "
+                    f"inputs; this one has {inputs}. Name its weights in training_parameters"
+                )
+            settings = replace(settings, latent_qubits=inputs.bit_length() - 1, feature_map=None)
+        return settings
+
+
+LIBRARY_CIRCUITS = OwnCircuits()
+
+
 def new_autoencoder(
     n_qubits: int, settings: Settings, random: np.random.Generator, ansatz: Ansatz | None = None
 ) -> Autoencoder:
     """Return an encoder with random angles: RealAmplitudes, or the user's own `ansatz`."""
-    ansatz = ansatz or library.real_amplitudes(n_qubits, settings.reps, entangle=settings.entangle)
+    if ansatz is None:
+        assert settings.reps, "only the settings of a user's own ansatz have no repetitions"
+        ansatz = library.real_amplitudes(n_qubits, settings.reps, entangle=settings.entangle)
     check_size(ansatz.circuit, settings.gate_noise)
     n_latent = settings.latent_qubits or min(_LATENT_QUBITS, n_qubits - 1)
     return Autoencoder(ansatz, random.uniform(-np.pi, np.pi, ansatz.n_weights), n_latent)

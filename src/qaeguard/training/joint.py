@@ -17,12 +17,12 @@ from qaeguard.quantum.compression import compression
 from qaeguard.quantum.jit import mapped
 from qaeguard.training.learned import LearnedEncoding
 from qaeguard.training.optimizers import Adam
+from qaeguard.training.sampling import systematic
 
 STEPS = 2000
 BATCH_SIZE = 256
 _RATES = {"encoding": 0.02, "encoder": 0.005, "kernel": 0.004, "observable": 0.05}
 _WARM_UP = 50
-SWAP_WEIGHT = 0.001
 _JITTER = 0.9  # Gaussian noise on the learned amplitudes, without which the tables memorise.
 _ROUND = 200  # Steps between two scorings of all rows.
 _HARD_SHARE = 0.7
@@ -133,7 +133,7 @@ class Descent:
         d_states = self.space.d_expectation(states, self.observable) * (slopes * kept)[:, None]
         d_angles = self.space.gradient(angles, states, d_states)
         d_phi, d_inputs = ansatz.gradients(self.feature_map.weights, inputs, d_angles)
-        d_outcomes = np.full(outcomes.T.shape, SWAP_WEIGHT / rows, values.dtype)
+        d_outcomes = np.full(outcomes.T.shape, self.settings.swap_weight / rows, values.dtype)
         d_outcomes[:-1] = d_inputs.T * z_kept / self.feature_map.spread[:, None]
         d_theta, d_amplitudes = pullback(d_outcomes.T)
         d_theta, _ = self.autoencoder.ansatz.gradients(self.autoencoder.weights, None, d_theta)
@@ -166,9 +166,8 @@ class Descent:
 
 def _draw(chances: np.ndarray, shape: tuple[int, int], random: np.random.Generator) -> np.ndarray:
     """Sample rows systematically, so that each comes as near its expected count as it can."""
-    total, count = chances.cumsum(dtype=np.float64), shape[0] * shape[1]
-    rows = total.searchsorted((np.arange(count) + random.random()) * (total[-1] / count))
-    return random.permutation(rows.clip(max=len(chances) - 1)).reshape(shape)
+    rows = systematic(chances, shape[0] * shape[1], random.random())
+    return random.permutation(rows).reshape(shape)
 
 
 def descend(

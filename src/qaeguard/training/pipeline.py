@@ -16,10 +16,14 @@ from qaeguard.model.model import Model
 from qaeguard.model.novelty import Novelty
 from qaeguard.model.reasons import Usual
 from qaeguard.model.settings import NOVELTY_BUDGET, Settings
-from qaeguard.model.thresholds import MIN_BENIGN, Thresholds, hold_out, unsuspected
+from qaeguard.model.thresholds import Thresholds
 from qaeguard.quantum.executor import Executor
-from qaeguard.training.examples import Audit, Examples, leakage_scores
+from qaeguard.training.audit import audit_of, leakage_scores
+from qaeguard.training.examples import Examples
+from qaeguard.training.initialisation import LIBRARY_CIRCUITS, OwnCircuits
+from qaeguard.training.novelty import fit_autoencoder, fit_habits
 from qaeguard.training.supervised import Supervised
+from qaeguard.training.thresholds import MIN_BENIGN, fit_thresholds, hold_out, unsuspected
 
 _USUAL_ROWS = 20_000  # The benign rows that reasons take their ranges from.
 _BENIGN_ONLY = "use --benign-only (benign_only=True in Python)"
@@ -73,6 +77,7 @@ def train(
     weights: np.ndarray | None = None,
     families: pl.Series | None = None,
     sensor: str | None = None,
+    circuits: OwnCircuits = LIBRARY_CIRCUITS,
     executor: Executor | None = None,
     progress: Progress = silent,
 ) -> Model:
@@ -85,9 +90,11 @@ def train(
         weights: (rows,) how many flows each row stands for.
         families: (rows,) each attack's family, or null.
         sensor: remembered, so that another sensor's files are refused.
+        circuits: the user's own ansatz and feature map.
         executor: runs the circuits of the optimisers without gradients, in place of the simulator.
         progress: told of each step.
     """
+    settings = circuits.described_in(settings)
     *streams, learning = np.random.SeedSequence(settings.seed).spawn(3)
     sampling, splitting = map(np.random.default_rng, streams)
     examples = _examples(conform(features), labels, weights, families, settings, sampling)
@@ -110,7 +117,7 @@ def train(
 
     def fit_novelty() -> Novelty:
         normal = discretiser, bins[:, fitting], examples.benign[fitting]
-        return Novelty.of_habits(*normal, splitting) if habits else Novelty.of_autoencoder(*normal)
+        return fit_habits(*normal, splitting) if habits else fit_autoencoder(*normal)
 
     with ThreadPoolExecutor(1) as aside:
         novelty = aside.submit(fit_novelty) if with_novelty else None
@@ -123,7 +130,9 @@ def train(
 
             def fit(on: Executor | None) -> dict[str, Any]:
                 own = replace(settings, novelty=with_novelty)
-                trainer = Supervised(own, np.random.default_rng(learning), History(), progress, on)
+                trainer = Supervised(
+                    own, circuits, np.random.default_rng(learning), History(), progress, on
+                )
                 return trainer.fit(replace(examples, benign=seen), discretiser, bins, merit)
 
             stages = fit(None) if executor is None else executor.run(fit)
@@ -132,14 +141,14 @@ def train(
     used = stages["lookup"].columns[1:] if stages.get("lookup") else range(len(discretiser.columns))
     unused = tuple(name for place, name in enumerate(discretiser.kinds) if place not in used)
     trimmed = round(examples.benign[benign[~keep]].sum())
-    audit = replace(Audit.of(examples, discretiser, merit), unused=unused, trimmed=trimmed)
+    audit = replace(audit_of(examples, discretiser, merit), unused=unused, trimmed=trimmed)
     rate = settings.false_alarms or NOVELTY_BUDGET
     model = Model(
         settings, discretiser, Thresholds(rate), usual.result(), audit, sensor=sensor, **stages
     )
     held = benign[calibration > 0]
     usual_scores = model.assess(examples.frame[held], families=False)
-    thresholds = Thresholds.fit(
+    thresholds = fit_thresholds(
         usual_scores.decision,
         usual_scores.novelty,
         calibration[calibration > 0],

@@ -8,9 +8,7 @@ import numpy as np
 from qaeguard.errors import InputError
 from qaeguard.features.discretiser import Discretiser
 from qaeguard.features.encoding import Lookup, Rows, ZScore, n_qubits_for, normalised, numbers_of
-from qaeguard.model.families import Families, family_rows
 from qaeguard.model.history import History, Progress
-from qaeguard.model.novelty import trash_observable
 from qaeguard.model.settings import Settings
 from qaeguard.model.stages import Classifier
 from qaeguard.quantum.compression import best_swap_loss
@@ -18,10 +16,13 @@ from qaeguard.quantum.executor import Executor, Simulator
 from qaeguard.quantum.jit import blocks, mapped
 from qaeguard.training import svm
 from qaeguard.training.examples import Examples, signed_rows
-from qaeguard.training.initialisation import new_autoencoder, new_feature_map
+from qaeguard.training.families import family_sample, fit_families
+from qaeguard.training.initialisation import OwnCircuits, new_autoencoder, new_feature_map
 from qaeguard.training.joint import Descent, descend
 from qaeguard.training.learned import LearnedEncoding
+from qaeguard.training.novelty import trash_observable
 from qaeguard.training.protocol import Protocol
+from qaeguard.training.sampling import systematic
 
 _QUBITS, _MAX_QUBITS = 6, 7
 # A soft margin orders unseen attacks best, but the rarer class's costs must add up to this much.
@@ -53,8 +54,7 @@ class _Source:
 
 def _attack_trash(source: _Source, counts: np.ndarray, size: int) -> np.ndarray:
     """Fit novelty's autoencoder on the attacks, and scale it so that nine in ten stay under 1."""
-    reach = np.sqrt(counts).cumsum()
-    rows = reach.searchsorted((np.arange(_SUMMARY_ROWS) + 0.5) * (reach[-1] / _SUMMARY_ROWS))
+    rows = systematic(np.sqrt(counts), _SUMMARY_ROWS)
     x = source.amplitudes(rows)[:, :size]
     observable = trash_observable(x.T @ x / len(x), _ATTACK_RIDGE)
     return observable / np.quantile((x @ observable * x).sum(axis=1), 0.9)
@@ -65,6 +65,7 @@ class Supervised:
     """One training run of the classifier."""
 
     settings: Settings
+    circuits: OwnCircuits
     random: np.random.Generator
     history: History
     progress: Progress
@@ -80,9 +81,11 @@ class Supervised:
         return settings.qubits or max(needed, (settings.latent_qubits or 0) + 1)
 
     def _untrained(self, n_qubits: int) -> Classifier:
-        autoencoder = new_autoencoder(n_qubits, self.settings, self.random)
+        autoencoder = new_autoencoder(n_qubits, self.settings, self.random, self.circuits.ansatz)
         uniform = np.full(2**autoencoder.n_latent, 0.5**autoencoder.n_latent)
-        feature_map = new_feature_map(uniform, uniform, self.settings, self.random)
+        feature_map = new_feature_map(
+            uniform, uniform, self.settings, self.random, self.circuits.feature_map
+        )
         size = 2**feature_map.ansatz.circuit.n_qubits
         noise = self.settings.gate_noise
         return Classifier(autoencoder, feature_map, np.zeros((size, size)), 0.0, noise)
@@ -110,9 +113,11 @@ class Supervised:
         self._summarise(classifier, source, examples.weights)
 
         size = len(source.lookup.columns) if source.lookup else len(discretiser.columns)
-        families, named = None, family_rows(examples.families, examples.attack)
-        if len(named):
-            families = Families.fit(source.amplitudes(named)[:, :size], examples.families[named])
+        families = None
+        if examples.families.height:
+            named = family_sample(examples.families)
+            amplitudes = source.amplitudes(named["row"].to_numpy())[:, :size]
+            families = fit_families(amplitudes, named["family"])
         stages: dict[str, Any] = {"classifier": classifier, "families": families}
         if self.settings.novelty:
             stages["attack_trash"] = _attack_trash(source, examples.attack, size)
@@ -140,7 +145,8 @@ class Supervised:
         space, guess = descent.space, descent.decisions(source.rows)[chosen]
         self.progress("Support vectors", 0, 1)
         rarer = min(shares[signs > 0].sum(), shares[signs < 0].sum())
-        costs = shares * (self.settings.C or max(_LEAST_C, _CLASS_COST / rarer))
+        self.history.C = self.settings.C or max(_LEAST_C, _CLASS_COST / rarer)
+        costs = shares * self.history.C
         states = source.states(classifier, chosen)
         dual, observable = svm.solve_states(space, states, signs, costs, guess=guess)
         self.progress("Support vectors", 1, 1)

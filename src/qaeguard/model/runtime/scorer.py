@@ -5,12 +5,13 @@ A tile's amplitudes, latent probabilities and kernel state never leave the first
 
 import math
 import threading
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from qaeguard.features.encoding import Lookup, Rows
 from qaeguard.model.families import Families
+from qaeguard.model.novelty import Novelty
 from qaeguard.model.runtime.lowering import (
     TINY,
     Circuits,
@@ -26,9 +27,6 @@ from qaeguard.quantum.engine import advance, new_tile
 from qaeguard.quantum.jit import kernel, routine, typed
 from qaeguard.quantum.program import Program
 from qaeguard.quantum.simd import GROUP, LANES, SUMS, dots, full, load, look_up, maximum, store
-
-if TYPE_CHECKING:
-    from qaeguard.model.novelty import Novelty
 
 DECISION, NOVELTY, ATTACK_TRASH, FAMILY = range(4)  # The rows of a result.
 
