@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from qaeguard.estimators.transformers import QuantumAutoencoder as QuantumAutoencoder
     from qaeguard.flows import Flows as Flows
     from qaeguard.flows import read as read
+    from qaeguard.jobs.hunting import hunt as hunt
     from qaeguard.model.model import Model as Model
 
 _HOMES = {
@@ -27,6 +28,7 @@ _HOMES = {
     "QSVC": "estimators.qsvc",
     "QuantumAutoencoder": "estimators.transformers",
     "TrainableQuantumKernel": "estimators.qsvc",
+    "hunt": "jobs.hunting",
     "load": "estimators.detector",
     "read": "flows",
 }

@@ -10,7 +10,18 @@ from typing import Annotated
 import typer
 
 import qaeguard
-from qaeguard.cli import calibrate, demo, evaluate, export, inspect, reproduce, score, train, watch
+from qaeguard.cli import (
+    calibrate,
+    demo,
+    evaluate,
+    export,
+    hunt,
+    inspect,
+    reproduce,
+    score,
+    train,
+    watch,
+)
 from qaeguard.cli.console import Messages, say
 from qaeguard.errors import InputError
 
@@ -22,6 +33,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(demo.demo)
+app.command()(hunt.hunt)
 app.command()(train.train)
 app.command()(score.score)
 app.command()(evaluate.evaluate)

@@ -3,9 +3,12 @@
 import contextlib
 import logging
 import os
+import re
+import sys
 import zlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +20,7 @@ from qaeguard.threads import in_pool, new_pool
 
 # Kernels allocate nothing, so they need neither reference counts nor Numba's runtime.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
-# Other files' kernels inline code from these, and Numba watches only a kernel's own file.
-_SHARED = [Path(__file__).with_name(name) for name in ("jit.py", "simd.py", "engine.py")]
-_STAMP = zlib.crc32(b"".join(path.read_bytes() for path in _SHARED))
+_IMPORT = re.compile(rb"^from (qaeguard[\w.]*) import", re.MULTILINE)
 
 
 class _Announcer(event.Listener):
@@ -49,7 +50,18 @@ class _Cache(caching.FunctionCache):
             return self._load_overload(signature, context)
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
-        return super()._index_key(signature, codegen), _STAMP
+        return super()._index_key(signature, codegen), _stamp(self._py_func.__module__)
+
+
+@cache
+def _stamp(module: str) -> int:
+    """Return a checksum of a module and of the package's modules that it imports.
+
+    A kernel inlines their routines and constants, and Numba watches only the kernel's own file.
+    """
+    source = Path(sys.modules[module].__file__ or "").read_bytes()
+    imported = sorted({name.decode() for name in _IMPORT.findall(source)})
+    return zlib.crc32(repr([_stamp(name) for name in imported]).encode(), zlib.crc32(source))
 
 
 def kernel(function: Callable[..., Any]) -> Any:

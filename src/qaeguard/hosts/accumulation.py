@@ -1,0 +1,264 @@
+"""The kernel that adds alarms up to incidents.
+
+An alarm is one flow that a model flags, with a weight. Weights add up, and decay, in a *case*: one
+conversation or, for behaviours that spread over many, one peer or one host. A case whose evidence
+reaches 1 joins its host's open incident of the same behaviour, or opens one.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qaeguard.hosts.behaviours import ATTACK, BEHAVIOURS, FLOOD, SCAN
+from qaeguard.hosts.clock import HOUR, MINUTE
+from qaeguard.hosts.enrichment import SILENCE, add_flow
+from qaeguard.hosts.records import FLOWS, TOTALS, record
+from qaeguard.hosts.table import Table, claim, find, is_new, keep, mix, new_table
+from qaeguard.quantum.jit import kernel, routine
+
+MAX_OPEN = 4096  # Incidents. Past it, the one with the least evidence ends.
+TOP = 24  # The peers and the ports that an incident lists.
+_FADING = 3 * HOUR  # The time constant of evidence.
+_MEDIUM, _HIGH = 30.0, 1000.0  # The evidence from which an incident has these severities.
+_CALM = 10 * MINUTE  # After a report, a higher severity waits this long, so as to come only once.
+_FLOW_MODEL_VOTE = 1e-6  # A flow model's verdict names an incident only if nothing else does.
+
+ALARM = record(("row", "i8"), ("behaviour", "i8"), ("incident", "i8"), doubles="weight decision")
+_VOTES = ("votes", "f8", len(BEHAVIOURS))
+CASE = record(
+    TOTALS,
+    _VOTES,
+    ("slot", "i8"),  # Of its incident, which is still open if the serial numbers match.
+    ("serial", "i8"),
+    doubles="evidence last first_time",
+)
+# The busiest case of an incident, which its evidence describes.
+LEAD = record(
+    TOTALS,
+    ("peer", "u8", 2),
+    ("service", "i8"),
+    doubles="first_time last_time gap_squares history other_hosts whole in_baseline",
+)
+_RANKING = record(("keys", "u8", (TOP, 2)), ("flows", "f8", TOP), ("distinct", "i8"))
+INCIDENT = record(
+    TOTALS,
+    _VOTES,
+    ("serial", "i8"),  # 0 in a free slot.
+    ("identity", "u8"),
+    ("id", "u8"),
+    ("host", "u8", 2),
+    ("peers", _RANKING),
+    ("services", _RANKING),  # A service is a protocol and a port.
+    ("lead", LEAD),
+    ("severity", "i8"),
+    doubles="""evidence peak decision last ends reported escalation
+        first_time detected_time last_time""",
+)
+_MEMBER = record(doubles="flows")
+_STATE = record(("serial", "i8"), ("slots", "i8"), ("opened", "i8"), doubles="due")
+
+
+class Book(NamedTuple):
+    """The open incidents and what feeds them.
+
+    Attributes:
+        state: (1,) the last serial number, how many slots were ever used, the slot that was just
+            opened or −1, and the moment at which some incident may next be due for a report.
+        incidents: (MAX_OPEN + 1,) by slot.
+        members: the flows of each peer and each service of each incident.
+    """
+
+    state: np.ndarray
+    incidents: np.ndarray
+    cases: Table
+    members: Table
+
+
+def new_book() -> Book:
+    """Return a book without incidents."""
+    state = np.array([(0, 0, -1, np.inf)], _STATE)
+    tables = new_table(CASE, 1 << 16), new_table(_MEMBER, 1 << 18)
+    return Book(state, np.zeros(MAX_OPEN + 1, INCIDENT), *tables)
+
+
+@routine
+def _winner(votes: np.ndarray) -> int:
+    best = 0
+    for behaviour in range(len(votes)):
+        best = behaviour if votes[behaviour] > votes[best] else best
+    return best
+
+
+@routine
+def _is_open(book: Book, case: Any) -> bool:
+    return case.serial > 0 and book.incidents[case.slot].serial == case.serial
+
+
+@routine
+def _case_key(book: Book, behaviour: int, flow: Any, note: Any, service: int) -> np.uint64:
+    if behaviour == SCAN:
+        return mix(flow.identity, -1)
+    if behaviour == FLOOD:
+        return note.pair
+    if behaviour < ATTACK or _is_open(book, book.cases.rows[find(book.cases, note.conversation)]):
+        return note.conversation
+    return mix(mix(flow.identity, -behaviour), service)
+
+
+@routine
+def _rank(
+    book: Book,
+    incident: Any,
+    ranking: Any,
+    kind: int,
+    high: np.uint64,
+    low: np.uint64,
+    flows: float,
+) -> None:
+    """Count flows for a peer or a service, and keep the busiest in the ranking."""
+    entry = claim(book.members, mix(mix(2 * incident.serial + kind, high), low))
+    new = is_new(entry)
+    keep(entry, incident.ends)
+    member = book.members.rows[entry.row]
+    member.flows += flows
+    least = 0
+    for place in range(min(ranking.distinct, TOP)):
+        if ranking.keys[place, 0] == high and ranking.keys[place, 1] == low:
+            ranking.flows[place] += flows
+            return
+        least = place if ranking.flows[place] < ranking.flows[least] else least
+    least = ranking.distinct if ranking.distinct < TOP else least
+    ranking.distinct += new or ranking.distinct < TOP
+    if member.flows > ranking.flows[least]:
+        ranking.keys[least, 0], ranking.keys[least, 1] = high, low
+        ranking.flows[least] = member.flows
+
+
+@routine
+def _slot_for(book: Book, case: Any, flow: Any, note: Any) -> int:
+    """Return the open incident that a case belongs to, or open one."""
+    state, behaviour, free = book.state[0], _winner(case.votes), -1
+    for slot in range(state.slots):
+        incident = book.incidents[slot]
+        if incident.serial == 0:
+            free = slot if free < 0 else free
+        elif incident.identity == flow.identity:
+            named, peer = _winner(incident.votes), incident.lead.peer
+            same_peer = peer[0] == flow.peer[0] and peer[1] == flow.peer[1]
+            if named == behaviour or (same_peer and named != SCAN and behaviour != SCAN):
+                return slot
+    if free < 0:
+        free, state.slots = state.slots, state.slots + 1
+    state.serial, state.opened = state.serial + 1, free
+    incident = book.incidents[free]
+    incident.serial, incident.identity = state.serial, flow.identity
+    incident.id = mix(mix(note.conversation, behaviour), np.int64(note.logged_time * 1000))
+    incident.first_time, incident.detected_time = case.first_time, note.logged_time
+    incident.last, incident.escalation = note.moment, np.inf
+    return free
+
+
+@routine
+def _take_lead(lead: Any, case: Any, flow: Any, note: Any, service: int, whole: bool) -> None:
+    for place in range(len(lead.totals)):
+        lead.totals[place] = case.totals[place]
+    lead.peer[0], lead.peer[1], lead.service = flow.peer[0], flow.peer[1], service
+    lead.first_time, lead.last_time = case.first_time, flow.time
+    lead.gap_squares, lead.history = note.gap_squares, note.history
+    lead.other_hosts, lead.whole, lead.in_baseline = note.other_hosts, whole, note.in_baseline
+
+
+@routine
+def _raise(book: Book, incident: Any, weight: float, note: Any, opening: bool) -> None:
+    """Add evidence to an incident, and plan a report if it grows more severe."""
+    elapsed, incident.last = max(note.moment - incident.last, 0.0), note.moment
+    incident.evidence = incident.evidence * math.exp(-elapsed / _FADING) + weight
+    incident.peak = max(incident.peak, incident.evidence)
+    severity = np.int64(incident.peak >= _MEDIUM) + np.int64(incident.peak >= _HIGH)
+    if severity > incident.severity and not opening:
+        incident.escalation = min(incident.escalation, max(incident.reported + _CALM, note.clock))
+        book.state[0].due = min(book.state[0].due, incident.escalation)
+    incident.severity = severity
+
+
+@routine
+def _add(book: Book, alarm: Any, flow: Any, note: Any, gain: np.ndarray, repeated: bool) -> None:
+    """Add one alarm. `gain` is scratch space; a `repeated` flow has just been counted."""
+    service = np.int64(flow.protocol) << 16 | flow.port
+    key = _case_key(book, alarm.behaviour, flow, note, service)
+    entry = claim(book.cases, key)
+    case = book.cases.rows[entry.row]
+    member = _is_open(book, case)
+    if not member and (case.serial or note.moment - case.last > SILENCE + flow.duration):
+        book.cases.rows[entry.row] = book.cases.rows[0]
+    keep(entry, note.moment + (SILENCE if member else HOUR))
+
+    # A strange conversation counts whole, with the flows before and between its alarms.
+    whole = key == note.conversation and not note.known
+    since = note.since_time if whole else flow.time
+    case.first_time = min(case.first_time, since) if case.totals[FLOWS] else since
+    gain[:] = 0
+    if whole and since <= case.first_time and note.totals[FLOWS] >= case.totals[FLOWS]:
+        for place in range(len(gain)):
+            gain[place] = note.totals[place] - case.totals[place]
+    elif not repeated:
+        whole = False
+        add_flow(gain, flow, note.failed > 0)
+    for place in range(len(gain)):
+        case.totals[place] += gain[place]
+    vote = 1.0 if alarm.behaviour < ATTACK else _FLOW_MODEL_VOTE
+    case.votes[alarm.behaviour] += vote
+    elapsed, case.last = max(note.moment - case.last, 0.0), note.moment
+    case.evidence = case.evidence * math.exp(-elapsed / _FADING) + alarm.weight
+    if not (member or case.evidence >= 1):
+        return
+
+    if not member:
+        case.slot = _slot_for(book, case, flow, note)
+    incident = book.incidents[case.slot]
+    case.serial = alarm.incident = incident.serial
+    if member:
+        incident.votes[alarm.behaviour] += vote
+    else:
+        for behaviour in range(len(case.votes)):
+            incident.votes[behaviour] += case.votes[behaviour]
+    for place in range(len(gain)):
+        incident.totals[place] += gain[place] if member else case.totals[place]
+    incident.host[0], incident.host[1] = flow.host[0], flow.host[1]
+    incident.first_time = min(incident.first_time, case.first_time)
+    incident.last_time = max(incident.last_time, flow.time + flow.duration)
+    incident.ends = max(incident.ends, note.moment + SILENCE + flow.duration)
+    incident.decision = max(incident.decision, alarm.decision)
+    weight = alarm.weight if member else case.evidence
+    _raise(book, incident, weight, note, book.state[0].opened >= 0)
+    one_peer = key == note.conversation or key == note.pair
+    flows = case.totals[FLOWS] if one_peer and not member else gain[FLOWS]
+    _rank(book, incident, incident.peers, 0, flow.peer[0], flow.peer[1], flows)
+    flows = case.totals[FLOWS] if key == note.conversation and not member else gain[FLOWS]
+    _rank(book, incident, incident.services, 1, np.uint64(0), np.uint64(service), flows)
+    if case.totals[FLOWS] >= incident.lead.totals[FLOWS]:
+        _take_lead(incident.lead, case, flow, note, service, whole)
+
+
+@kernel
+def accumulate(
+    book: Book,
+    alarms: np.ndarray,
+    start: int,
+    flows: np.ndarray,
+    notes: np.ndarray,
+    scratch: np.ndarray,
+) -> int:
+    """Add alarms from `start` on, until an incident opens or a report may be due.
+
+    Each alarm that joins an incident gets its serial number. Returns the next alarm to add.
+    """
+    state = book.state[0]
+    for at in range(start, len(alarms)):
+        row = alarms[at].row
+        if state.opened >= 0 or notes[row].clock >= state.due:
+            return at
+        repeated = at > 0 and alarms[at - 1].row == row and alarms[at - 1].incident > 0
+        _add(book, alarms[at], flows[row], notes[row], scratch, repeated)
+    return len(alarms)

@@ -1,0 +1,117 @@
+"""A hash table of fixed size for kernels, which keeps what is worth the most when it is full.
+
+A key belongs to one set of eight ways. Each entry states until when it is worth keeping, and a new
+key in a full set replaces the entry that expires first. Keys that come once, as those of a scan or
+of spoofed sources do, therefore replace each other and not the long-lived entries of a baseline.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qaeguard.quantum.jit import routine
+
+WAYS = 8
+_ENTRY = np.dtype([("key", "u8"), ("row", "u4"), ("expiry", "u4")])
+_MINUTE = 60.0
+
+
+class Table(NamedTuple):
+    """Rows by 64-bit keys.
+
+    Attributes:
+        index: (sets, WAYS) each entry's key, its row, and its expiry in minutes.
+        rows: the records, in the order of their first use. Row 0 stays blank.
+        used: (1,) the last row in use.
+    """
+
+    index: np.ndarray
+    rows: np.ndarray
+    used: np.ndarray
+
+
+def new_table(record: np.dtype, size: int) -> Table:
+    """Return an empty table of `size` rows, a power of two. Memory is taken as rows are used."""
+    index = np.zeros((size // WAYS, WAYS), _ENTRY)
+    return Table(index, np.zeros(1 + size, record), np.zeros(1, np.int64))
+
+
+def rows_in_use(table: Table) -> np.ndarray:
+    """Return a view of the records that have a key."""
+    return table.rows[1 : 1 + table.used[0]]
+
+
+def save_table(table: Table) -> np.ndarray:
+    """Return the rows in use, each with its key, expiry and way."""
+    places = np.flatnonzero(table.index["row"])
+    entries = table.index.reshape(-1)[places]
+    layout = [("key", "u8"), ("expiry", "u4"), ("place", "u4"), ("record", table.rows.dtype)]
+    saved, order = np.zeros(len(places), layout), entries["row"] - 1
+    saved["key"][order], saved["expiry"][order] = entries["key"], entries["expiry"]
+    saved["place"][order], saved["record"] = places, rows_in_use(table)
+    return saved
+
+
+def load_table(table: Table, saved: np.ndarray) -> None:
+    """Fill an empty table with what `save_table` gave."""
+    table.used[0] = len(saved)
+    rows_in_use(table)[:] = saved["record"]
+    entries, places = table.index.reshape(-1), saved["place"]
+    entries["key"][places], entries["expiry"][places] = saved["key"], saved["expiry"]
+    entries["row"][places] = np.arange(1, 1 + len(saved))
+
+
+@routine
+def mix(key: Any, part: Any) -> np.uint64:
+    """Return the key of a key and one more integer."""
+    mixed = (np.uint64(key) + np.uint64(0x9E3779B97F4A7C15)) * np.uint64(0xBF58476D1CE4E5B9)
+    mixed = (mixed ^ (mixed >> np.uint64(31)) ^ np.uint64(part)) * np.uint64(0x94D049BB133111EB)
+    return mixed ^ (mixed >> np.uint64(29))
+
+
+@routine
+def find(table: Table, key: np.uint64) -> np.uint32:
+    """Return the row of a key, or 0."""
+    ways = table.index[key & np.uint64(len(table.index) - 1)]
+    for way in range(WAYS):
+        if ways[way].key == key:
+            return ways[way].row
+    return np.uint32(0)
+
+
+@routine
+def claim(table: Table, key: np.uint64) -> Any:
+    """Return the index entry of a key. A new key gets a blank row; `keep` it afterwards."""
+    ways, victim = table.index[key & np.uint64(len(table.index) - 1)], 0
+    for way in range(WAYS):
+        entry = ways[way]
+        if entry.row == 0:
+            table.used[0] += 1
+            entry.key, entry.row = key, table.used[0]
+            return entry
+        if entry.key == key:
+            return entry
+        if entry.expiry < ways[victim].expiry:
+            victim = way
+    entry = ways[victim]
+    entry.key = key
+    forget(table, entry)
+    return entry
+
+
+@routine
+def forget(table: Table, entry: Any) -> None:
+    """Make an entry new again."""
+    table.rows[entry.row], entry.expiry = table.rows[0], 0
+
+
+@routine
+def is_new(entry: Any) -> bool:
+    """Tell whether an entry has not been kept since it was claimed."""
+    return entry.expiry == 0
+
+
+@routine
+def keep(entry: Any, until: float) -> None:
+    """State that an entry is worth keeping at least until a time, in seconds."""
+    entry.expiry = max(entry.expiry, np.uint32(1 + until * (1 / _MINUTE)))

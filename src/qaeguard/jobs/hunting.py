@@ -1,0 +1,167 @@
+"""Hunting in files: chunks are parsed in parallel, and judged in the order of the log."""
+
+import logging
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from qaeguard.choices import Choices
+from qaeguard.errors import InputError
+from qaeguard.flows import Flows
+from qaeguard.hosts.config import Config
+from qaeguard.hosts.findings import Findings
+from qaeguard.hosts.home import Home, likely_home
+from qaeguard.hosts.hunter import Hunter
+from qaeguard.hosts.packing import FLOW, FOREIGN, pack
+from qaeguard.jobs.inputs import Inputs
+from qaeguard.jobs.ordering import in_log_order
+from qaeguard.model.model import Model
+
+log = logging.getLogger("qaeguard")
+
+type Path = str | os.PathLike[str]
+_SAMPLE = 20_000  # The flows outside the home network from which a subnet is suggested.
+
+
+def packed(model: Model | None, flows: Flows, home: Home) -> np.ndarray:
+    """Return flows as the hunter takes them, with a flow model's verdicts if there is one."""
+    if not len(flows):
+        return np.empty(0, FLOW)
+    if flows.lacking or flows.connections is None:
+        raise InputError(
+            f"hosts cannot be followed in {flows.identity['file'][0]}: {flows.lacking}"
+        )
+    verdicts = model.assess(flows.features, families=False).verdict if model else None
+    return pack(flows.connections, home, verdicts)
+
+
+def _read(
+    inputs: Inputs, home: Home, model: Model | None = None, cluster: str | None = None
+) -> Iterator[np.ndarray]:
+    work, features = partial(packed, home=home), model is not None
+    parts = inputs.map(work, model, labelled=False, features=features, cluster=cluster)
+    yield from in_log_order(parts)
+    inputs.check_mostly_sound()
+
+
+def learn(hunter: Hunter, baseline: Inputs, home: Home, cluster: str | None = None) -> None:
+    """Give a hunter its baseline."""
+    for flows in _read(baseline, home, cluster=cluster):
+        hunter.learn(flows)
+    if not baseline.tally.kept:
+        raise InputError(f"the baseline {baseline.names} holds no flows")
+
+
+def home_advice(home: Home, foreign: np.ndarray) -> str:
+    """Suggest a subnet, from packed flows with no home address at either end."""
+    subnet = likely_home(np.concatenate([foreign["host"], foreign["host"], foreign["peer"]]))
+    return f"the home network is {home}; if it should be {subnet}, add --home {subnet}"
+
+
+def hunt_files(
+    inputs: Inputs,
+    baseline: Inputs,
+    home: Home,
+    config: Config,
+    *,
+    model: Model | None = None,
+    cluster: str | None = None,
+    hunter: Hunter | None = None,
+) -> Findings:
+    """Hunt in a log, after learning from a baseline that may name no file."""
+    hunter = hunter or Hunter(config.rules)
+    if baseline.every_path:
+        learn(hunter, baseline, home, cluster)
+    foreign = np.empty(0, FLOW)
+    for flows in _read(inputs, home, model, cluster):
+        hunter.observe(flows)
+        if len(foreign) < _SAMPLE:
+            rows = np.flatnonzero(flows["scope"] == FOREIGN)[:_SAMPLE]
+            foreign = np.concatenate([foreign, flows.take(rows)])
+    findings = hunter.findings().named(config.names)
+    if findings.flows == findings.unusable:
+        lack = "no flow with a valid time and addresses" if findings.flows else "no flows"
+        raise InputError(f"there is nothing to examine: {inputs.names} holds {lack}")
+    if 2 * findings.foreign > findings.flows or (findings.foreign and not findings.host_count):
+        if not findings.host_count:
+            raise InputError(f"no flow comes from a home host: {home_advice(home, foreign)}")
+        log.warning("Most flows have no home host at either end: %s.", home_advice(home, foreign))
+    return findings
+
+
+class Hunt(NamedTuple):
+    """What `hunt` found, as frames with the fields of `qaeguard hunt --json`."""
+
+    hosts: pl.DataFrame
+    incidents: pl.DataFrame
+    notices: pl.DataFrame
+
+
+_TIME = pl.Datetime("us", "UTC")
+_SEEN = {"first_seen": _TIME, "last_seen": _TIME}
+_SCHEMAS: dict[str, dict[str, Any]] = {
+    "hosts": {"host": str, "name": str, "severity": str, "flows": int}
+    | _SEEN
+    | {"incidents": list[str]},
+    "incidents": {"id": str, "host": str, "behaviour": str, "severity": str}
+    | {"peers": list[str], "ports": list[int], "protocol": str, "flows": int}
+    | {"first_seen": _TIME, "detected": _TIME, "last_seen": _TIME, "evidence": str}
+    | {"peer_count": int, "port_count": int, "score": float, "strength": float}
+    | {"open": bool, "accepted": bool},
+    "notices": {"kind": str, "host": str, "flows": int} | _SEEN | {"evidence": str},
+}
+
+
+def _frame(rows: list[dict[str, Any]], schema: dict[str, Any]) -> pl.DataFrame:
+    times = [name for name, kind in schema.items() if kind is _TIME]
+    frame = pl.DataFrame(rows, schema | dict.fromkeys(times, str))
+    return frame.with_columns(pl.col(times).str.to_datetime("%+", time_unit="us", time_zone="UTC"))
+
+
+def _listed[T](one_or_more: T | Iterable[T]) -> list[Any]:
+    several = isinstance(one_or_more, list | tuple | set | Iterator)
+    return list(one_or_more) if several else [one_or_more]  # type: ignore[arg-type]
+
+
+def hunt(
+    *paths: Path | Iterable[Path],
+    baseline: Path | Iterable[Path] = (),
+    home: str | Iterable[str] = (),
+    model: Model | Path | None = None,
+    config: Path | None = None,
+    cluster: str | None = None,
+    **choices: Any,
+) -> Hunt:
+    """Find compromised hosts in flow logs, as `qaeguard hunt` does. It needs no training.
+
+    Args:
+        paths: files, folders or globs of flows.
+        baseline: earlier traffic, to learn from and not to report on.
+        home: the subnets whose hosts are judged; by default, the private ranges.
+        model: a flow model or its file, whose alarms become evidence too.
+        config: a settings file with home subnets, names and rules; by default, the user's own.
+        cluster: the address of a Dask scheduler whose workers parse the files.
+        choices: how to read the files, as for `read`.
+
+    Returns:
+        The hosts, the most suspect first; their incidents; and notices.
+    """
+    settings, reading = Config.load(config), Choices(**choices)
+    if isinstance(model, str | os.PathLike):
+        model = Model.load(model)
+    inputs = Inputs([path for item in paths for path in _listed(item)], choices=reading)
+    findings = hunt_files(
+        inputs,
+        replace(inputs, paths=_listed(baseline)),
+        Home.parse(_listed(home) or settings.home),
+        settings,
+        model=getattr(model, "model_", model),
+        cluster=cluster,
+    )
+    found = findings.to_json()
+    return Hunt(**{name: _frame(found[name], schema) for name, schema in _SCHEMAS.items()})

@@ -1,0 +1,172 @@
+"""Trains the model that `hunt` uses, on synthetic sites alone.
+
+`python -m qaeguard.sites.shipping` writes it into the package, and grades it on other sites.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+import polars as pl
+import typer
+
+from qaeguard.hosts.behaviours import BEHAVIOURS
+from qaeguard.hosts.columns import NAMES
+from qaeguard.hosts.context import Context
+from qaeguard.hosts.home import Home
+from qaeguard.hosts.hunter import Hunter
+from qaeguard.hosts.judge import SHIPPED, Judge
+from qaeguard.hosts.packing import MULTICAST, pack
+from qaeguard.model.model import Model
+from qaeguard.model.settings import Settings
+from qaeguard.sites.dice import Dice
+from qaeguard.sites.grading import Grade, grade
+from qaeguard.sites.site import Site, generate
+from qaeguard.training.pipeline import train
+
+SITES = 400
+_VALIDATION = 1_000_000  # Sites from this seed on are never trained on.
+_BENIGN = -1
+# Of an episode's nth flow, the chance to be kept is this over n: its start matters the most.
+_POOL, _FIRST_ROUND, _ATTACKS, _MISTAKES = 40.0, 0.7, 6.0, 4.0
+_ROUNDS = 3
+_NEAR = 1.0  # A benign flow whose decision value is over minus this joins the next round.
+_BENIGN_WEIGHT = 4.0
+_OVERLOOKED = 0.3  # The share of infections that are left to join their host's baseline.
+SETTINGS = Settings(novelty=False, qubits=6, latent_qubits=4, kernel_qubits=5, reps=20, steps=6000)
+
+
+def random_site(seed: int, infected: float) -> Site:
+    """Return a site of any size, with a baseline of any length or none."""
+    dice = Dice(seed, 1)
+    return generate(
+        seed,
+        hosts=dice.count(2, 30),
+        hours=dice.between(4, 48),
+        baseline_hours=dice.between(1, 72) * dice.chance(0.65),
+        infected=infected,
+        quirks=True,
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Pool:
+    """Flows in their context, from which each round draws.
+
+    Attributes:
+        columns: (len(NAMES), rows).
+        behaviours: (rows,) an index into `BEHAVIOURS`, or −1 for a benign flow.
+        episodes: (rows,) numbers that differ between episodes.
+    """
+
+    columns: np.ndarray
+    behaviours: np.ndarray
+    episodes: np.ndarray
+
+    def frame(self, rows: np.ndarray | slice) -> pl.DataFrame:
+        """Return the columns of some rows."""
+        columns = self.columns[:, rows].astype(np.float64)
+        return pl.DataFrame(dict(zip(NAMES, columns, strict=True)), nan_to_null=True)
+
+    def decisions(self, model: Model) -> np.ndarray:
+        """Return a model's decision value for each row."""
+        starts, step = range(0, len(self.episodes), 200_000), 200_000
+        frames = (self.frame(slice(start, start + step)) for start in starts)
+        return np.concatenate([model.assess(frame, families=False).logit for frame in frames])
+
+
+def _thinned(episodes: np.ndarray, among: np.ndarray, density: float, dice: Dice) -> np.ndarray:
+    """Return a mask that keeps the nth row of each episode, `among` some, by chance density / n."""
+    ranks = pl.DataFrame({"episode": episodes, "among": among})
+    ranks = ranks.select(pl.col("among").cum_sum().over("episode")).to_series().to_numpy()
+    return among & (dice.random(len(episodes)) * ranks < density)
+
+
+def _in_context(seed: int) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Yield the columns, behaviours and episodes of some of one site's flows."""
+    dice, site, context = Dice(seed, 2), random_site(seed, infected=0.9), Context()
+    flows, episodes = pack(site.connections, Home()), site.connections["episode"].to_numpy()
+    codes = [BEHAVIOURS.index(e.behaviour) if e.behaviour else _BENIGN for e in site.episodes]
+    behaviours = np.array(codes, np.int8)[episodes]
+    caught = (behaviours != _BENIGN) & (dice.random(len(codes)) > _OVERLOOKED)[episodes]
+    # After a baseline, an episode's flows stand in a new context, so they count from 1 again.
+    episodes = 2 * (episodes + (seed << 24)) + (np.arange(len(flows)) >= site.baseline)
+    kept, start = _thinned(episodes, flows["scope"] <= MULTICAST, _POOL, dice), 0
+    for part in (flows[: site.baseline], flows[site.baseline :]):
+        for batch in context.batches(part):
+            rows = slice(start, start := start + len(batch.flows))
+            context.quarantine(batch, np.flatnonzero(caught[rows]))
+            columns = batch.columns[:, kept[rows]].astype(np.float32)
+            yield columns, behaviours[rows][kept[rows]], episodes[rows][kept[rows]]
+        context.end_baseline()
+
+
+def gather(seed: int, sites: int) -> Pool:
+    """Generate training sites."""
+    first = seed * sites % _VALIDATION
+    parts = [part for site in range(first, first + sites) for part in _in_context(site)]
+    return Pool(*(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
+
+
+def fit(pool: Pool, settings: Settings = SETTINGS, rounds: int = _ROUNDS) -> Model:
+    """Train in rounds. Each adds the benign flows that the last one nearly flagged.
+
+    Many flows of an infection cannot be told from benign ones, such as its first. Those that the
+    last round took for plainly benign are left out, since they would only blur the boundary.
+    """
+    dice, attack = Dice(settings.seed, 3), pool.behaviours != _BENIGN
+    benign = _thinned(pool.episodes, ~attack, _FIRST_ROUND, dice)
+    attacks = candidates = _thinned(pool.episodes, attack, _ATTACKS, dice)
+    for done in range(1, rounds + 1):
+        rows = np.flatnonzero(benign | attacks)
+        families = pl.Series([*BEHAVIOURS, None]).gather(pool.behaviours[rows])
+        weights = np.where(attack[rows], 1.0, _BENIGN_WEIGHT)
+        model = train(pool.frame(rows), attack[rows], settings, weights=weights, families=families)
+        if done < rounds:
+            decisions = pool.decisions(model)
+            benign |= _thinned(pool.episodes, ~attack & (decisions > -_NEAR), _MISTAKES, dice)
+            attacks = candidates & (decisions > -_NEAR)
+    return model
+
+
+def hunt_site(site: Site, judge: Judge | None = None) -> Grade:
+    """Hunt on a site, and grade the incidents."""
+    hunter, flows = Hunter(judge=judge), pack(site.connections, Home())
+    if site.baseline:
+        hunter.learn(flows[: site.baseline])
+    hunter.observe(flows[site.baseline :])
+    return grade(hunter.findings().incidents, site.infections())
+
+
+def validation_sites(count: int) -> list[Site]:
+    """Return sites that no seed trains on."""
+    return [random_site(2 * _VALIDATION + number, infected=0.3) for number in range(count)]
+
+
+def summary(sites: list[Site], judge: Judge) -> str:
+    """Grade a judge on some sites, in one line."""
+    total = sum((hunt_site(site, judge) for site in sites), Grade())
+    rate = 100 * len(total.false) / sum(site.host_days for site in sites)
+    found = ", ".join(f"{name} {total.found[name]}/{n}" for name, n in total.infections.items())
+    return (
+        f"{total.found.total()}/{total.infections.total()} found ({found}), "
+        f"{np.mean(total.named):.0%} named rightly, median delay {median(total.delays):.0f} s, "
+        f"{rate:.2f} false incidents in 100 host-days"
+    )
+
+
+def main(seed: int = 0, sites: int = SITES, output: Path = SHIPPED, tune: bool = False) -> None:
+    """Train and save the model. With --tune, grade the saved one at other weights of an alarm."""
+    if not tune:
+        fit(gather(seed, sites), replace(SETTINGS, seed=seed)).save(output)
+    model, held_out = Model.load(output), validation_sites(sites // 4)
+    print("On synthetic sites:", summary(held_out, Judge(model)))
+    for sharpness in (1, 2, 3, 4) if tune else ():
+        for bar in (3, 10, 30, 100, 300, 1000):
+            print(sharpness, bar, summary(held_out, Judge(model, sharpness, bar)))
+
+
+if __name__ == "__main__":
+    typer.run(main)
