@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from qaeguard.devices import budget
+from qaeguard.devices import cost
 
 
 @pytest.fixture(autouse=True)
@@ -24,6 +24,6 @@ def double_module():
 
 @pytest.fixture
 def double(double_module, monkeypatch):
-    """The stand-in for IBM's service, with jobs of two rows, so that `score` takes four jobs."""
-    monkeypatch.setattr(budget, "JOB_CIRCUITS", 2)
+    """The stand-in for IBM's server, with jobs of two circuits: `score` takes four, unpacked."""
+    monkeypatch.setattr(cost, "JOB_CIRCUITS", 2)
     return double_module

@@ -27,7 +27,14 @@ Backend = Annotated[
     _option(metavar="NAME", help="aer, a simulated device such as fake_fez, or ibm_fez, …"),
 ]
 Shots = Annotated[
-    int | None, _option(min=1, max=10**9, help="Sample each circuit; 1,024 on a backend.")
+    int | None, _option(min=1, max=10**9, help="Sample each circuit; on a backend, up to 1,024.")
+]
+FirstShots = Annotated[
+    int | None,
+    _option(help="What every flow gets, 64 on a device. Flows in doubt get more, up to --shots."),
+]
+Copies = Annotated[
+    int | None, _option(min=1, help="The most flows in one circuit; by default, as many as fit.")
 ]
 Mitigate = Annotated[bool, _option("--mitigate", help="Measure and undo readout errors.")]
 Decoupling = Annotated[
@@ -52,6 +59,8 @@ class DeviceOptions:
 
     backend: Backend = None
     shots: Shots = None
+    first_shots: FirstShots = None
+    copies: Copies = None
     mitigate: Mitigate = False
     dynamical_decoupling: Decoupling = False
     twirling: Twirling = False
@@ -90,28 +99,13 @@ class DeviceOptions:
         return device
 
 
-def _confirm(plan: CostEstimate) -> bool:
+def _confirm(cost: CostEstimate) -> bool:
     if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
         raise InputError(
-            f"stopped before {plan}: there is no terminal to confirm it on; "
+            f"stopped before {cost}: there is no terminal to confirm it on; "
             "state the most to spend with --budget SECONDS"
         )
     # input() would write its prompt among the results, on standard output.
-    question = f"Spend about {plan.seconds:,.0f} device seconds on {plan.device}? [y/N] "
+    question = f"Run it on {cost.device}, for at most {cost.limit:,} device seconds? [y/N] "
     print(question, end="", file=sys.stderr, flush=True)
     return sys.stdin.readline().strip().lower() in ("y", "yes")
-
-
-def executor(
-    model: Model,
-    backend: str | None,
-    shots: int | None,
-    seed: int,
-    cluster: str | None,
-    **device_options: Any,
-) -> Executor | None:
-    """Return what runs the circuits, or None for exact scoring.
-
-    The `device_options` are `open_device`'s, and each has a flag of the same name.
-    """
-    return DeviceOptions(backend, shots, **device_options).executor(model, seed, cluster)

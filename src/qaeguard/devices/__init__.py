@@ -5,7 +5,8 @@ Importing this package, or `translate`, does not import Qiskit; using them does.
 
 from typing import TYPE_CHECKING, Any
 
-from qaeguard.devices.budget import CostEstimate, DeviceError, estimate
+from qaeguard.devices.budget import DeviceError
+from qaeguard.devices.cost import CostEstimate, estimate
 from qaeguard.errors import require
 
 if TYPE_CHECKING:

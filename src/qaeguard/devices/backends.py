@@ -1,9 +1,12 @@
 """Samplers by name, and what can be told about a sampler that a user brings."""
 
+from collections.abc import Iterable
 from difflib import get_close_matches
+from math import ceil
 from typing import Any
 
 import qiskit_ibm_runtime as runtime
+from qiskit.circuit import QuantumCircuit
 from qiskit.exceptions import QiskitError
 from qiskit.primitives import BackendSamplerV2, StatevectorSampler
 from qiskit.providers import BackendV2
@@ -15,6 +18,7 @@ from qiskit_aer.primitives import SamplerV2 as AerSampler
 from qiskit_ibm_runtime import fake_provider
 
 from qaeguard.devices.budget import DeviceError
+from qaeguard.devices.cost import TYPICAL_SHOT_SECONDS
 from qaeguard.devices.local import LocalSampler, SimulatorSampler
 from qaeguard.errors import InputError
 
@@ -98,3 +102,29 @@ def suppression(sampler: Any) -> list[bool]:
     twirling = options.twirling
     switches = options.dynamical_decoupling.enable, twirling.enable_gates, twirling.enable_measure
     return [switch is True for switch in switches]
+
+
+def shots_sent(sampler: Any, shots: int) -> int:
+    """Return the shots that a circuit really gets: twirling rounds them up to whole blocks."""
+    if not any(suppression(sampler)[1:]):
+        return shots
+    twirling = sampler.options.twirling
+    blocks, size = twirling.num_randomizations, twirling.shots_per_randomization
+    if not isinstance(size, int):  # Either may be "auto"; these are the client's rules for that.
+        size = ceil(shots / blocks) if isinstance(blocks, int) else max(64, ceil(shots / 32))
+    return size * (blocks if isinstance(blocks, int) else ceil(shots / size))
+
+
+def shot_seconds(sampler: Any, backend: Any, circuits: Iterable[QuantumCircuit]) -> float:
+    """Return the device time of one shot of transpiled circuits that run side by side."""
+    execution = getattr(getattr(sampler, "options", None), "execution", None)
+    delay = getattr(execution, "rep_delay", None)
+    if not isinstance(delay, int | float):
+        configuration = backend.configuration() if hasattr(backend, "configuration") else None
+        delay = getattr(configuration, "default_rep_delay", None)
+    if delay is None:
+        return TYPICAL_SHOT_SECONDS
+    target = backend.target
+    resets = target["reset"].values() if "reset" in target else ()
+    reset = max((entry.duration or 0.0 for entry in resets if entry), default=0.0)
+    return delay + reset + max(circuit.estimate_duration(target) for circuit in circuits)

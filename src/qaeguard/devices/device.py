@@ -4,52 +4,57 @@ import logging
 import os
 from collections.abc import Callable, Sequence
 from copy import copy
-from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from qaeguard.devices import backends, fitting, readout
-from qaeguard.devices.budget import Budget, CostEstimate, circuits_per_job
+from qaeguard.devices import adaptive, backends, fitting
+from qaeguard.devices.adaptive import Round
+from qaeguard.devices.budget import Budget
+from qaeguard.devices.cost import CostEstimate, Lines
 from qaeguard.devices.fitting import CouplingMap, Transpiled
-from qaeguard.devices.journal import Journal, default_folder, job_key
+from qaeguard.devices.journal import Journal, default_folder
+from qaeguard.devices.local import LocalSampler
+from qaeguard.devices.packing import Packer
 from qaeguard.devices.runner import Runner
+from qaeguard.devices.sampling import Rehearsal, Sampling, Task
 from qaeguard.devices.synthesis import load_states
 from qaeguard.devices.translate import basis_rotation
 from qaeguard.errors import InputError
+from qaeguard.files import replacing
 from qaeguard.quantum import library
 from qaeguard.quantum.circuit import Circuit
 from qaeguard.quantum.executor import Measurement
 
-MAX_SHOTS = 100_000  # IBM's limit for one circuit.
+MAX_SHOTS = 100_000
 MAX_PAIRS = 1_000_000
-MAX_BITS = 14  # Outcomes are counted in a table with 2^bits columns.
 _log = logging.getLogger(__name__)
 
 
-class _Task(NamedTuple):
-    """One circuit to run for many rows. `build` gives it and its angles for some of the rows."""
-
-    name: str
-    circuit: Circuit
-    shared: np.ndarray
-    rows: np.ndarray
-    measured: range
-    build: Callable[[np.ndarray], tuple[Circuit, np.ndarray]]
+def _whole(name: str, value: float, least: int) -> int:
+    if not least <= value <= MAX_SHOTS or value % 1:
+        raise InputError(
+            f"{name} must be a whole number from {least} to {MAX_SHOTS:,}, got {value}"
+        )
+    return int(value)
 
 
 class Device:
     """An `Executor` that samples every circuit, within a budget and with a journal if it is real.
 
     Args:
-        sampler: a SamplerV2, a Qiskit backend or an Aer `NoiseModel`. A sampler that is
-            not known to run locally is treated as real.
+        sampler: a SamplerV2, a Qiskit backend or an Aer `NoiseModel`. A sampler that is not known
+            to run locally is treated as real.
         backend: the device to transpile for; by default the sampler's own.
+        shots: for each circuit. In scoring, only flows whose verdict is in doubt get them all.
+        first_shots: what every flow gets in scoring; by default 64 on a chip, and else all.
+        copies: the most rows in one circuit; by default as many as the chip has good lines for.
         seed: of the transpiler. Runs that differ in it share no job.
         mitigate: undo readout errors, measured by a few more circuits in each job.
         direct_trash: read the trash qubits in place of the SWAP test, for the same quantity.
-        layout: the physical qubits to start on; by default those with the least error.
+        layout: the physical qubits on which a single copy starts.
         min_signal: refuse a circuit in which a smaller share of shots is free of errors.
         budget: the most device seconds to spend, over all jobs of this object.
         confirm: is asked about each plan where no budget is stated.
@@ -57,7 +62,6 @@ class Device:
 
     Attributes:
         real: whether jobs cost device time.
-        circuits: the latest transpiled circuit of each measurement, by its name.
     """
 
     def __init__(
@@ -66,6 +70,8 @@ class Device:
         backend: Any = None,
         *,
         shots: int = 1024,
+        first_shots: int | None = None,
+        copies: int | None = None,
         seed: int = 0,
         mitigate: bool = False,
         direct_trash: bool = False,
@@ -75,18 +81,38 @@ class Device:
         confirm: Callable[[CostEstimate], bool] | None = None,
         journal: str | os.PathLike[str] | None = None,
     ) -> None:
-        if not 1 <= shots <= MAX_SHOTS or shots % 1:
-            raise InputError(f"shots must be a whole number from 1 to {MAX_SHOTS:,}, got {shots}")
         sampler = backends.sampler_of(sampler, seed)
         own = backends.backend_of(sampler)
         self.backend = own if backend is None else backend
         self.name: str = getattr(self.backend, "name", type(sampler).__name__)
-        if own is None and isinstance(sampler, backends.LocalSampler):
+        if own is None and isinstance(sampler, LocalSampler):
             self.name = "aer"
-        self.shots: int | None = int(shots)
         self.real = not backends.is_free(sampler)
         self.budget = Budget(budget, confirm)
-        self.circuits: dict[str, Transpiled] = {}
+        on_chip = getattr(self.backend, "coupling_map", None) is not None
+
+        self._round = Round(0, _whole("shots", shots, 1), 1.0)
+        self.shots: int | None = backends.shots_sent(sampler, self._round.shots)
+        if first_shots is None:
+            first_shots = adaptive.FIRST_SHOTS if on_chip else MAX_SHOTS
+        self._first_shots = _whole("first_shots", first_shots, adaptive.FEWEST_SHOTS)
+
+        if copies is not None:
+            copies = _whole("copies", copies, 1)
+        # Any other simulator would take a packed circuit as one state of a hundred qubits.
+        if layout is not None or not (on_chip and (self.real or isinstance(sampler, LocalSampler))):
+            if copies not in (None, 1):
+                raise InputError(
+                    "copies need a device such as fake_fez or ibm_fez, and no fixed layout"
+                )
+            copies = 1
+        packer = Packer(
+            getattr(self.backend, "target", None),
+            copies=copies,
+            min_signal=min_signal,
+            seed=int(seed),
+            layout=None if layout is None else [int(qubit) for qubit in layout],
+        )
         if journal is None and self.real:
             journal = default_folder()
         self._runner = Runner(
@@ -95,13 +121,9 @@ class Device:
             None if journal is None else Journal(journal),
             self.budget if self.real else None,
         )
-        self._target = getattr(self.backend, "target", None)
-        self._layout = None if layout is None else [int(qubit) for qubit in layout]
-        self._seed, self._direct_trash, self._min_signal = int(seed), direct_trash, min_signal
-        self._calibrations = readout.n_calibrations(int(shots)) if mitigate else 0
-        self._nothing = CostEstimate(self.name, int(shots))
-        self._transpiled: dict[tuple[Circuit, range], Transpiled] = {}
-        self._rehearsed: CostEstimate | None = None
+        self._sampling = Sampling(self.name, self.backend, self._runner, packer, mitigate, on_chip)
+        self._direct_trash = direct_trash
+        self._rehearsal: Rehearsal | None = None
         self._running = False
 
     def plan(self, work: Callable[[Device], object]) -> CostEstimate:
@@ -109,10 +131,10 @@ class Device:
 
         Nothing is sent: `work` gets the journal's results and, for the rest, even probabilities.
         """
-        rehearsal = copy(self)
-        rehearsal._rehearsed = self._nothing
-        work(rehearsal)
-        return rehearsal._rehearsed
+        rehearsing = copy(self)
+        rehearsing._rehearsal = rehearsal = Rehearsal(CostEstimate(self.name))
+        work(rehearsing)
+        return rehearsal.cost
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Device:
         """Stay one device, so that scikit-learn's clones of an estimator share one budget."""
@@ -123,14 +145,13 @@ class Device:
 
         A run within another, or within a plan, is part of that one.
         """
-        if self._running or self._rehearsed is not None:
+        if self._running or self._rehearsal:
             return work(self)
-        plan = self.plan(work)
-        if self.real:
-            _log.info("Plan: %s.", plan)
-            self.budget.approve(plan)
-        else:
-            _log.info("Simulating, at no cost, %s.", plan)
+        cost = self.plan(work)
+        _log.info("%s: %s.", "Plan" if self.real else "Simulating, at no cost", cost)
+        for sentence in cost.describe_lines():
+            _log.info(sentence)
+        self._runner.approve(cost)
         self._running = True
         try:
             return work(self)
@@ -141,18 +162,73 @@ class Device:
     def decide(
         self, measurement: Measurement, amplitudes: np.ndarray, threshold: float
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return each row's decision value and its standard error."""
-        return self.run(partial(measurement, amplitudes))
+        """Return each row's decision value and its standard error, with adaptive shots.
+
+        All rows get all shots at once if that costs no more, as in a small run, or if a part of
+        that was paid for earlier.
+        """
+        at_once = partial(measurement, amplitudes)
+        if self._first_shots >= self._round.shots:
+            return self.run(at_once)
+
+        def in_rounds(device: Device) -> tuple[np.ndarray, np.ndarray]:
+            schedule = adaptive.rounds(self._first_shots, self._round.shots)
+            measure = partial(device._measure_round, measurement)
+            return adaptive.measure_in_rounds(measure, amplitudes, threshold, schedule)
+
+        cost = self.plan(at_once)
+        if cost.paid or cost.seconds <= self.plan(in_rounds).seconds:
+            return self.run(at_once)
+        decisions, errors = self.run(in_rounds)
+        if not self._rehearsal:
+            doubtful = len(adaptive.in_doubt(decisions, errors, threshold))
+            _log.info("Verdicts still in doubt: %s of %s.", f"{doubtful:,}", f"{len(errors):,}")
+        return decisions, errors
+
+    def _measure_round(
+        self, measurement: Measurement, amplitudes: np.ndarray, round_: Round
+    ) -> tuple[np.ndarray, np.ndarray]:
+        device = copy(self)
+        device._round = round_
+        device.shots = backends.shots_sent(self._runner.sampler, round_.shots)
+        decisions, errors = measurement(amplitudes, device)
+        if self._rehearsal and self._rehearsal.guessed:  # Any row may turn out to be in doubt.
+            errors = np.full(len(errors), np.inf)
+        return decisions, errors
 
     def describe(self) -> str:
         """Say in a sentence what runs the circuits."""
         kind = "real" if self.real else "simulated"
-        return f"Run on {self.name}, a {kind} device, with {self.shots:,} shots a circuit."
+        shots = f"{'up to ' * (self._first_shots < self._round.shots)}{self.shots:,} shots"
+        return f"Run on {self.name}, a {kind} device, with {shots} a circuit."
+
+    @property
+    def circuits(self) -> dict[str, Transpiled]:
+        """For each measurement so far, by its name, one copy of its transpiled circuit."""
+        return self._sampling.circuits
+
+    @property
+    def lines(self) -> Lines:
+        """For each measurement so far, by its name, the physical qubits of each copy."""
+        return self._sampling.lines
 
     @property
     def qubits(self) -> list[int]:
-        """The physical qubits that `circuits` use."""
-        return sorted({qubit for circuit in self.circuits.values() for qubit in circuit.qubits})
+        """The physical qubits of all `lines`."""
+        return sorted({qubit for lines in self.lines.values() for line in lines for qubit in line})
+
+    def draw(self, path: str | os.PathLike[str]) -> None:
+        """Save a picture of the chip with its `lines`, in the format that the name ends in."""
+        from matplotlib.figure import Figure
+
+        from qaeguard.devices.drawing import draw_lines
+
+        if not self.lines:
+            raise InputError("no lines are in use yet; plan or run something first")
+        figure = Figure((5.4 * len(self.lines), 5), layout="constrained")
+        draw_lines(figure, *self.coupling_map(), self.lines)
+        with replacing(path) as stream:
+            figure.savefig(stream, format=Path(path).suffix[1:] or "png", dpi=130)
 
     def coupling_map(self) -> CouplingMap:
         """Return the device's couplers and where to draw its qubits."""
@@ -187,8 +263,10 @@ class Device:
         i, j = np.triu_indices(len(a)) if b is None else np.indices(gram.shape).reshape(2, -1)
         circuit, pairs = library.compute_uncompute(feature_map), np.hstack([a[i], others[j]])
         qubits = range(circuit.n_qubits)
-        task = _Task("fidelity", circuit, np.empty(0), pairs, qubits, lambda rows: (circuit, rows))
-        gram[i, j] = self._sample(task, outcomes=1)[:, 0]
+        task = Task(
+            "fidelity", circuit, np.empty(0), pairs, qubits, 1, lambda rows: (circuit, rows)
+        )
+        gram[i, j] = self._sample(task)[:, 0]
         if b is None:
             gram[j, i] = gram[i, j]
         return gram
@@ -201,74 +279,23 @@ class Device:
         def build(rows: np.ndarray) -> tuple[Circuit, np.ndarray]:
             return circuit, np.hstack([rows, fixed.repeat(len(rows), axis=0)])
 
-        return self._sample(_Task("measure", feature_map, basis, angles, qubits, build))
+        return self._sample(Task("measure", feature_map, basis, angles, qubits, len(basis), build))
 
     def _encode(
         self, name: str, circuit: Circuit, angles: np.ndarray, amplitudes: np.ndarray, read: range
     ) -> np.ndarray:
         def build(rows: np.ndarray) -> tuple[Circuit, np.ndarray]:
-            loader, loads = load_states(rows, fit=self._target is not None)
+            loader, loads = load_states(rows, fit=self._sampling.packer.target is not None)
             return loader.then(circuit), np.hstack([loads, angles.repeat(len(rows), axis=0)])
 
         if not amplitudes.any(axis=1).all():
             raise InputError("a row of amplitudes is all zeros, which is no state")
-        return self._sample(_Task(name, circuit, angles, amplitudes, read, build))
+        return self._sample(Task(name, circuit, angles, amplitudes, read, 2 ** len(read), build))
 
-    def _sample(self, task: _Task, outcomes: int | None = None) -> np.ndarray:
-        """Return the probabilities of each row's first `outcomes`, job by job."""
-        if not (np.isfinite(task.rows).all() and np.isfinite(task.shared).all()):
-            raise InputError("angles and amplitudes must be finite")
-        if len(task.measured) > MAX_BITS:
-            raise InputError(f"a circuit may measure {MAX_BITS} qubits, got {len(task.measured)}")
-        size = 2 ** len(task.measured)
-        result = np.full((len(task.rows), outcomes or size), 1 / size)
-        settings = [self.name, self.real, self.shots, self._seed, self._layout, self._calibrations]
-        settings += [backends.suppression(self._runner.sampler), task.name, task.circuit.gates]
-        step, missing, plan = circuits_per_job(self._nothing.shots), [], self._nothing
-        for start in range(0, len(task.rows), step):
-            rows, out = task.rows[start : start + step].astype(float), result[start : start + step]
-            key = job_key([*settings, list(task.measured), start], task.shared, rows)
-            cost = replace(self._nothing, circuits=len(rows) + self._calibrations, jobs=1)
-            if (counts := self._runner.stored(key)) is None:
-                missing.append((key, cost, rows, out))
-            else:
-                out[:] = readout.frequencies(counts, len(rows))[:, :outcomes]
-            unpaid = counts is None and not self._runner.sent(key)
-            plan += cost if unpaid else replace(self._nothing, paid=cost.circuits)
-        if len(task.rows):  # Only what is still to pay for is held to today's error rates.
-            self._transpile(task, task.build(task.rows[:1].astype(float))[0], bool(plan.jobs))
-        if self._rehearsed is not None:
-            self._rehearsed += plan
-            return result
-        if self.real:
-            self.budget.approve(plan)
-        for key, cost, rows, out in missing:
-            counts = self._runner.counts(key, cost, partial(self._pubs, task, rows))
-            out[:] = readout.frequencies(counts, len(rows))[:, :outcomes]
-        return result
-
-    def _pubs(self, task: _Task, rows: np.ndarray) -> list[Any]:
-        circuit, angles = task.build(rows)
-        transpiled = self._transpile(task, circuit, check=True)
-        pubs: list[Any] = [transpiled.pub(angles)]
-        if self._calibrations:
-            width = transpiled.circuit.num_qubits
-            pubs += [
-                readout.calibration(transpiled.readout, width, self._calibrations, self._target)
-            ]
-        return pubs
-
-    def _transpile(self, task: _Task, circuit: Circuit, check: bool) -> Transpiled:
-        if (key := (circuit, task.measured)) not in self._transpiled:
-            self._transpiled[key] = fitting.transpile(
-                *key, self._target, seed=self._seed, layout=self._layout
-            )
-        self.circuits[task.name] = transpiled = self._transpiled[key]
-        if check and transpiled.signal < self._min_signal:
-            raise InputError(
-                f"the {task.name!r} circuit is too deep for {self.name}: after its "
-                f"{transpiled.size.two_qubit_gates:,} two-qubit gates about "
-                f"{transpiled.signal:.0%} of the signal is left, and {self._min_signal:.0%} is "
-                "needed; train a shallow model with --preset hardware"
-            )
-        return transpiled
+    def _sample(self, task: Task) -> np.ndarray:
+        task = task._replace(rows=np.asarray(task.rows, float))
+        if self._rehearsal:
+            return self._sampling.rehearse(task, self._round, self._rehearsal)
+        if self._running:
+            return self._sampling.sample(task, self._round)
+        return self.run(lambda device: device._sample(task))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import rustworkx
-from qiskit.circuit import Gate, QuantumCircuit
+from qiskit.circuit import Gate, QuantumCircuit, QuantumRegister
 from qiskit.transpiler import Target, TranspilerError, generate_preset_pass_manager
 
 from qaeguard.devices.translate import Size, size, to_qiskit, with_measurements
@@ -31,10 +31,6 @@ class Transpiled(NamedTuple):
     qubits: tuple[int, ...]
     readout: tuple[int, ...]
     signal: float
-
-    def pub(self, angles: np.ndarray) -> tuple[QuantumCircuit, np.ndarray]:
-        """Return a sampler's input for rows of angles; transpiling may have dropped columns."""
-        return self.circuit, angles[:, [parameter.index for parameter in self.circuit.parameters]]
 
 
 class CouplingMap(NamedTuple):
@@ -68,9 +64,9 @@ def restricted(target: Target, qubits: Sequence[int]) -> Target:
         if not (isinstance(operation, Gate) or name == "measure"):
             continue
         entries = {
-            None if at is None else tuple(wires[qubit] for qubit in at): properties
+            tuple(wires[qubit] for qubit in at): properties
             for at, properties in target[name].items()
-            if at is None or wires.keys() >= set(at)
+            if wires.keys() >= set(at)
         }
         if entries:
             part.add_instruction(operation, entries, name=name)
@@ -130,6 +126,17 @@ def transpile(
         tuple(reads[bit] for bit in range(len(reads))),
         1.0 if target is None else surviving_signal(built, target),
     )
+
+
+def transpile_on_line(
+    circuit: Circuit, measured: Sequence[int], target: Target, line: Sequence[int], *, seed: int
+) -> Transpiled:
+    """Transpile so that the circuit, with any routing that it needs, stays on these qubits."""
+    narrow = transpile(circuit, measured, restricted(target, line), seed=seed)
+    wide = QuantumCircuit(QuantumRegister(target.num_qubits, "q"), *narrow.circuit.cregs)
+    wide.compose(narrow.circuit, qubits=line, inplace=True)
+    readout = tuple(line[wire] for wire in narrow.readout)
+    return narrow._replace(circuit=wide, qubits=tuple(line), readout=readout)
 
 
 def coupling_map(backend: Any) -> CouplingMap:

@@ -11,15 +11,18 @@ import numpy as np
 from qaeguard.errors import InputError
 from qaeguard.files import replacing
 
-VERSION = 1
+VERSION = 2
 
 
 class Record(NamedTuple):
-    """A job's `tag` is written before it is sent, its `job_id` after, its `counts` on arrival."""
+    """A job's `tag` is written before it is sent, its `job_id` after, its `counts` on arrival.
+
+    The counts have the shape (circuits, copies, outcomes).
+    """
 
     tag: str
     job_id: str | None = None
-    counts: list[list[int]] | None = None
+    counts: np.ndarray | None = None
 
 
 def job_key(definition: Any, *arrays: np.ndarray) -> str:
@@ -54,15 +57,27 @@ class Journal:
         try:
             stored = json.loads(path.read_bytes())
             if (version := stored["version"]) <= VERSION:
-                return Record(*(stored[field] for field in Record._fields))
+                return Record(stored["tag"], stored["job_id"], _counts(stored["counts"], version))
         except FileNotFoundError:
             return None
-        except ValueError, KeyError, TypeError:
+        except ValueError, KeyError, TypeError, OverflowError:
             raise InputError(f"{path} is damaged; delete it to pay for that job again") from None
         raise InputError(f"{path} has format {version}, newer than {VERSION}; upgrade qaeguard")
 
     def write(self, key: str, record: Record) -> None:
         """Store a job's record."""
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        text = json.dumps({"version": VERSION, **record._asdict()}, default=np.ndarray.tolist)
         with replacing(self.path(key)) as stream:
-            stream.write(json.dumps({"version": VERSION, **record._asdict()}).encode())
+            stream.write(text.encode())
+
+
+def _counts(stored: Any, version: int) -> np.ndarray | None:
+    if stored is None:
+        return None
+    counts = np.array(stored, np.int64)
+    if version == 1:  # Its circuits held one copy each.
+        counts = np.expand_dims(counts, 1)
+    if counts.ndim != 3 or counts.min() < 0 or not counts.any(axis=2).all():
+        raise ValueError
+    return counts

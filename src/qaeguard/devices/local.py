@@ -7,13 +7,11 @@ import numpy as np
 import rustworkx
 from qiskit.circuit import ClassicalRegister, QuantumCircuit
 from qiskit.primitives import BitArray, DataBin, SamplerPubResult
-from qiskit.transpiler import Target
 from qiskit_aer import AerSimulator
-from qiskit_aer.noise import NoiseModel
-from qiskit_aer.noise.device import basic_device_gate_errors, basic_device_readout_errors
 from qiskit_aer.primitives import SamplerV2
 
-from qaeguard.devices.fitting import Pub, check_fits, restricted, steps
+from qaeguard.devices.fitting import Pub, check_fits, steps
+from qaeguard.devices.noise import DeviceNoise
 
 
 class FinishedJob(NamedTuple):
@@ -48,7 +46,7 @@ class LocalSampler:
 
     def __init__(self, backend: Any = None, seed: int = 0) -> None:
         self.backend, self._random = backend, np.random.default_rng(seed)
-        self._models: dict[tuple[int, ...], NoiseModel] = {}
+        self._noise = None if backend is None else DeviceNoise(backend.target)
 
     def run(self, pubs: Iterable[Pub], *, shots: int) -> FinishedJob:
         return FinishedJob([self._sample(circuit, values, shots) for circuit, values in pubs])
@@ -61,7 +59,7 @@ class LocalSampler:
         for part in _independent_parts(circuit):
             sampler = SamplerV2(
                 seed=int(self._random.integers(2**31)),
-                options={"backend_options": self._options(part.qubits, shots)},
+                options={"backend_options": self._options(part, shots)},
             )
             own = values[:, [columns[parameter] for parameter in part.circuit.parameters]]
             # Without parameters Aer would run one circuit, however many rows there are.
@@ -72,23 +70,22 @@ class LocalSampler:
         packed = BitArray.from_bool_array(bits, "little")
         return SamplerPubResult(DataBin(c=packed, shape=packed.shape))
 
-    def _options(self, qubits: tuple[int, ...], shots: int) -> dict[str, Any]:
+    def _options(self, part: _Part, shots: int) -> dict[str, Any]:
         options: dict[str, Any] = {"method": "statevector", "max_parallel_experiments": 0}
-        if self.backend is not None:
-            if qubits not in self._models:
-                self._models[qubits] = _noise_model(restricted(self.backend.target, qubits))
-            options["noise_model"] = self._models[qubits]
+        if self._noise:
+            options["noise_model"] = self._noise.model(part.steps, part.wires)
             # One density matrix serves all shots, at the price of 2ⁿ statevectors.
-            if 2 ** len(qubits) <= min(4 * shots, 4096):
-                options["method"] = "density_matrix"
+            if 2 ** len(part.wires) <= min(4 * shots, 4096):
+                options |= {"method": "density_matrix", "fusion_enable": False}
         return options
 
 
 class _Part(NamedTuple):
-    """A circuit on renumbered qubits and bits, with their numbers in the whole."""
+    """A circuit on renumbered qubits and bits; the other fields use the whole's numbers."""
 
     circuit: QuantumCircuit
-    qubits: tuple[int, ...]
+    wires: dict[int, int]
+    steps: list[tuple[str, tuple[int, ...]]]
     clbits: list[int]
 
 
@@ -111,15 +108,6 @@ def _independent_parts(circuit: QuantumCircuit) -> list[_Part]:
         for step, qubits in own:
             written = [clbits.index(clbit) for clbit in step.clbits]
             part.append(step.operation, [wires[qubit] for qubit in qubits], written, copy=False)
-        parts.append(_Part(part, tuple(group), [circuit.find_bit(bit).index for bit in clbits]))
+        named = [(step.name, qubits) for step, qubits in own]
+        parts.append(_Part(part, wires, named, [circuit.find_bit(bit).index for bit in clbits]))
     return parts
-
-
-def _noise_model(target: Target) -> NoiseModel:
-    """Return the gate, relaxation and readout errors that `NoiseModel.from_backend` would give."""
-    model = NoiseModel(basis_gates=["id", *target.operation_names])
-    for qubits, error in basic_device_readout_errors(target=target):
-        model.add_readout_error(error, qubits)
-    for name, qubits, error in basic_device_gate_errors(target=target):
-        model.add_quantum_error(error, name, qubits)
-    return model

@@ -1,0 +1,89 @@
+"""Many rows in one circuit: copies of a circuit side by side, each on a line of its own."""
+
+from collections.abc import Sequence
+from functools import cache, partial
+from math import ceil
+from typing import NamedTuple
+
+import numpy as np
+from qiskit.circuit import ClassicalRegister, ParameterVector, QuantumCircuit
+from qiskit.transpiler import Target
+
+from qaeguard.devices import fitting
+from qaeguard.devices.fitting import Pub, Transpiled
+from qaeguard.devices.lines import choose_lines
+from qaeguard.quantum.circuit import Circuit
+
+
+class Packed(NamedTuple):
+    """Transpiled copies of one circuit on disjoint qubits, the best first."""
+
+    copies: list[Transpiled]
+
+    def circuits_for(self, rows: int) -> int:
+        """Return how many circuits hold so many rows."""
+        return ceil(rows / len(self.copies))
+
+    def trimmed(self, rows: int) -> Packed:
+        """Return as few of the best copies as hold the rows in no more circuits."""
+        return Packed(self.copies[: ceil(rows / self.circuits_for(rows))])
+
+    @property
+    def lines(self) -> list[tuple[int, ...]]:
+        """The physical qubits of each copy."""
+        return [copy.qubits for copy in self.copies]
+
+    @property
+    def readout(self) -> list[int]:
+        """The physical qubit behind each bit of the packed circuit, lowest bit first."""
+        return [qubit for copy in self.copies for qubit in copy.readout]
+
+    def pub(self, angles: np.ndarray) -> Pub:
+        """Return a sampler's input in which row r is copy r % copies of circuit r // copies.
+
+        Spare places in the last circuit repeat the first rows.
+        """
+        rows, width = angles.shape
+        parameters = ParameterVector("packed", len(self.copies) * width)
+        register = ClassicalRegister(len(self.readout), "c")
+        circuit = QuantumCircuit(*self.copies[0].circuit.qregs, register)
+        for place, copy in enumerate(self.copies):
+            renamed = {
+                old: parameters[place * width + old.index] for old in copy.circuit.parameters
+            }
+            bits = register[place * len(copy.readout) : (place + 1) * len(copy.readout)]
+            circuit.compose(copy.circuit.assign_parameters(renamed), clbits=bits, inplace=True)
+        values = np.resize(angles, (self.circuits_for(rows), len(parameters)))
+        # Transpiling may have dropped some angles, such as an RZ just before a measurement.
+        return circuit, values[:, [parameter.index for parameter in circuit.parameters]]
+
+
+class Packer:
+    """Transpiles each circuit once for a device, in as many copies as fit, up to `copies`."""
+
+    def __init__(
+        self,
+        target: Target | None,
+        *,
+        copies: int | None,
+        min_signal: float,
+        seed: int,
+        layout: Sequence[int] | None,
+    ) -> None:
+        self.target, self.min_signal = target, min_signal
+        self.copies, self.seed, self.layout = copies, seed, layout
+        self._lines = cache(partial(choose_lines, target))
+        self.pack = cache(self._pack)
+
+    def _pack(self, circuit: Circuit, measured: range) -> Packed:
+        """Return the copies that keep enough signal, or else one, on the chip's best qubits."""
+        target, seed = self.target, self.seed
+        alone = fitting.transpile(circuit, measured, target, seed=seed, layout=self.layout)
+        if target is None or self.copies == 1 or alone.signal < self.min_signal:
+            return Packed([alone])
+        copies = [
+            fitting.transpile_on_line(circuit, measured, target, line, seed=seed)
+            for line in self._lines(circuit.n_qubits)[: self.copies]
+        ]
+        copies = [copy for copy in copies if copy.signal >= self.min_signal]
+        return Packed(copies if len(copies) > 1 else [alone])
