@@ -18,6 +18,7 @@ from qaeguard.quantum.circuit import IDEAL, Circuit, Gate, Noise
 from qaeguard.quantum.embedding import embedding
 from qaeguard.quantum.executor import Simulator
 from qaeguard.quantum.gates import GATES, takes_angle, width
+from qaeguard.quantum.kernels import bloch_vectors
 
 NOISES = [IDEAL, Noise(0.001, 0.01), Noise(0.05, 0.2), Noise(0.002, 0.02, loading=True)]
 
@@ -140,3 +141,33 @@ def test_library_circuits_are_qiskits():
     assert Operator(ours) == Operator(theirs.compose(data))
 
     assert reference(library.controlled_swap(), []) == CSwapGate().definition.decompose("ccx")
+
+
+def test_a_narrow_zz_map_takes_its_inputs_a_layer_at_a_time():
+    random = np.random.default_rng(0)
+    phi, z = random.normal(size=4), random.random((1, 7))
+    kernel, theirs = library.zz_map(7, 2, max_qubits=3), QuantumCircuit(3)
+    for qubit in range(3):
+        theirs.ry(phi[qubit], qubit)
+    layer = zz_feature_map(3, reps=1, entanglement="linear")
+    for inputs in ([0, 1, 2], [3, 4, 5], [6, 0, 1]):
+        theirs.compose(layer.assign_parameters(phi[3] * z[0, inputs]), inplace=True)
+    assert Operator(reference(kernel.circuit, kernel.angles(phi, z)[0])) == Operator(theirs)
+
+
+@pytest.mark.parametrize("noise", NOISES[:2])
+@pytest.mark.parametrize("names", [("rx", "ry", "cx", "p", "h"), ("ry", "cx") * 4])
+def test_bloch_vectors_are_what_three_circuits_read(noise, names):
+    circuit, angles = random_circuit(4, 3, names)
+    angles = angles[:1]
+    readouts = [(Gate(name, (k,)),) * bool(name) for name in ("h", "sx", "") for k in range(3)]
+    expected = [
+        [
+            probabilities(circuit.then(Circuit(3, gates)), row, noise, [place % 3]) @ [1, -1]
+            for place, gates in enumerate(readouts)
+        ]
+        for row in angles
+    ]
+    exact, sampled = (bloch_vectors(Simulator(noise, n), circuit, angles) for n in (None, 10**9))
+    np.testing.assert_allclose(exact, expected, rtol=0, atol=1e-10)
+    np.testing.assert_allclose(sampled, expected, rtol=0, atol=3e-4)

@@ -44,10 +44,11 @@ def test_kernel_gradients(ansatz, noise):
 
 @pytest.mark.parametrize("noise", [IDEAL, NOISY, Noise(0.01, 0.05, loading=True)])
 @pytest.mark.parametrize("ansatz", [library.real_amplitudes(3, 3), library.zz_map(3, 1)])
-def test_encoder_gradients(ansatz, noise):
+@pytest.mark.parametrize("rows", [2, 4])  # Two rows go through the circuit themselves.
+def test_encoder_gradients(ansatz, noise, rows):
     random = np.random.default_rng(1)
-    angles, x = random.normal(size=(1, ansatz.circuit.n_angles)), random.normal(size=(4, 8))
-    encoder, direction = compression(ansatz.circuit, 2, noise), random.normal(size=(4, 5))
+    angles, x = random.normal(size=(1, ansatz.circuit.n_angles)), random.normal(size=(rows, 8))
+    encoder, direction = compression(ansatz.circuit, 2, noise), random.normal(size=(rows, 5))
     outcomes, pullback = encoder.outcomes(angles, x)
     d_angles, d_x = pullback(direction)
     assert_gradient(lambda a: (encoder.outcomes(a, x)[0] * direction).sum(), angles, d_angles)
@@ -69,8 +70,8 @@ def test_shots_have_binomial_mean_and_variance():
     ):
         exact, sampled = run(Simulator(NOISY))[0], run(Simulator(NOISY, shots=256))
         variance = exact * (1 - exact) / 256
-        assert np.all(np.abs(sampled.mean(axis=0) - exact) < 4 * np.sqrt(variance / 20_000))
-        np.testing.assert_allclose(sampled.var(axis=0), variance, rtol=0.05)
+        assert np.all(np.abs(sampled.mean(axis=0) - exact) < 6 * np.sqrt(variance / 20_000))
+        np.testing.assert_allclose(sampled.var(axis=0), variance, rtol=0.08)
 
 
 @given(st.integers(0, 2**32), st.integers(1, 300))

@@ -64,6 +64,12 @@ class Ansatz:
             ):
                 raise InputError(f"{term} names an angle, weight or input that the circuit lacks")
 
+    def __repr__(self) -> str:
+        return (
+            f"<Ansatz: {self.circuit.n_qubits} qubits, {len(self.circuit.gates)} gates, "
+            f"{self.n_inputs} inputs, {self.n_weights} weights>"
+        )
+
     @cached_property
     def _monomial_list(self) -> list[tuple[int, ...]]:
         return sorted({(), *(term.inputs for term in self.terms)})

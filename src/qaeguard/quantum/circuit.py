@@ -35,6 +35,9 @@ class Circuit:
             if takes_angle(name) != (angle is not None and angle >= 0):
                 raise InputError(f"gate {name!r} cannot take the angle column {angle}")
 
+    def __repr__(self) -> str:
+        return f"<Circuit: {self.n_qubits} qubits, {len(self.gates)} gates>"
+
     @cached_property
     def n_angles(self) -> int:
         """The number of columns in the matrix of angles."""

@@ -1,11 +1,12 @@
 """What an encoder does to amplitudes: latent probabilities, the SWAP test, and their gradients.
 
 Both are quadratic forms in the amplitudes, so the circuit is simulated once for all rows: without
-noise as its matrix U, and with noise as the observables pulled back through it.
+noise as its matrix U, and with noise as the observables pulled back through it. Only where there
+are fewer rows than U has columns do the rows themselves go through the circuit.
 """
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -21,7 +22,10 @@ Pullback = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
 def best_swap_loss(density: np.ndarray, n_latent: int) -> float:
-    """Return the lowest mean P(1) that any encoder reaches on the mean state `density`."""
+    """Return the lowest mean P(1) that any encoder reaches on the mean state `density`.
+
+    Any matrix with the same non-zero eigenvalues can stand for it.
+    """
     return max(0.0, float(1 - np.linalg.eigvalsh(density)[-(2**n_latent) :].sum()) / 2)
 
 
@@ -30,16 +34,33 @@ class IdealCompression:
 
     def __init__(self, circuit: Circuit, n_latent: int) -> None:
         self.size, self.n_outcomes = 2**circuit.n_qubits, 2**n_latent + 1
-        self._columns = PureEmbedding(circuit, tuple(range(self.size)))
+        self._circuit, self._columns = circuit, PureEmbedding(circuit, tuple(range(self.size)))
         index = np.arange(self.size)
         marginal = index % 2**n_latent == np.arange(2**n_latent)[:, None]
         readout = np.vstack([marginal, (index >= 2**n_latent) / 2])
         self._readout = readout if self._columns.real else np.hstack([readout, readout])
 
+    @cached_property
+    def _decoder(self) -> PureEmbedding:
+        parts = self.size * (1 if self._columns.real else 2)
+        return PureEmbedding(self._circuit.inverse(), tuple(range(parts)))
+
+    def _parts(self, states: np.ndarray) -> np.ndarray:
+        """Return states as real rows, with their imaginary parts, if any, on the right."""
+        return states if self._columns.real else np.hstack([states.real, states.imag])
+
+    def encode(self, angles: np.ndarray, amplitudes: np.ndarray) -> np.ndarray:
+        """Return U x (rows, 2ⁿ) for real amplitudes x (rows, 2ⁿ)."""
+        return self._columns.states(angles, amplitudes)
+
+    def decode(self, angles: np.ndarray, states: np.ndarray) -> np.ndarray:
+        """Return U† ψ (rows, 2ⁿ) for states ψ (rows, 2ⁿ), which must be real if U is."""
+        return self._decoder.states(angles, self._parts(states))
+
     def _rows(self, angles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return Uᵀ, and U with its imaginary part, if any, stacked below."""
-        images = self._columns.states(angles, np.eye(self.size, dtype=angles.dtype))
-        return images, images.T if self._columns.real else np.vstack([images.T.real, images.T.imag])
+        images = self.encode(angles, np.eye(self.size, dtype=angles.dtype))
+        return images, self._parts(images).T
 
     def squares(self, angles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return (P, R) such that the outcomes of amplitudes x are R (P x)²."""
@@ -47,6 +68,8 @@ class IdealCompression:
 
     def outcomes(self, angles: np.ndarray, amplitudes: np.ndarray) -> tuple[np.ndarray, Pullback]:
         """Return the outcomes (rows, n_outcomes) for one row of angles, and their pullback."""
+        if 0 < 2 * len(amplitudes) < self.size:  # The pullback sends each row through twice.
+            return self._outcomes_by_row(angles, amplitudes)
         images, rows = self._rows(angles)
         readout = self._readout.astype(angles.dtype)
         encoded = rows @ amplitudes.T
@@ -61,6 +84,18 @@ class IdealCompression:
             return d_angles.sum(axis=0, keepdims=True), (rows.T @ d_encoded).T
 
         return (readout @ np.square(encoded)).T, pullback
+
+    def _outcomes_by_row(
+        self, angles: np.ndarray, amplitudes: np.ndarray
+    ) -> tuple[np.ndarray, Pullback]:
+        states, readout = self.encode(angles, amplitudes), self._readout.astype(angles.dtype)
+
+        def pullback(d_outcomes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            d_states = 2 * d_outcomes @ readout[:, : self.size] * states
+            d_angles = self._columns.gradient(angles, states, d_states)
+            return d_angles.sum(axis=0, keepdims=True), self.decode(angles, d_states).real
+
+        return np.square(self._parts(states)) @ readout.T, pullback
 
 
 def _transfer(circuit: Circuit, noise: Noise) -> np.ndarray:

@@ -11,7 +11,7 @@ import numpy as np
 from qaeguard.quantum.circuit import IDEAL, Circuit, Noise
 from qaeguard.quantum.engine import evolution, new_tile
 from qaeguard.quantum.jit import kernel, spread
-from qaeguard.quantum.pauli import from_pauli, to_pauli
+from qaeguard.quantum.pauli import from_pauli, to_pauli, z_signs
 from qaeguard.quantum.program import check_size
 from qaeguard.quantum.simd import LANES, SUMS, dots, store
 
@@ -59,7 +59,7 @@ class PureEmbedding:
     """Ideal states as rows of amplitudes, real if the circuit is; observables as matrices."""
 
     def __init__(self, circuit: Circuit, inputs: tuple[int, ...] = (0,)) -> None:
-        self.size = 2**circuit.n_qubits
+        self.n_qubits, self.size = circuit.n_qubits, 2**circuit.n_qubits
         self.evolution = evolution(circuit, IDEAL, inputs)
         self.initial = np.ones((1, 1))
         self.real = bool(self.evolution.outputs[-1] < self.size)
@@ -99,6 +99,34 @@ class PureEmbedding:
         spread(fill, len(right), grain=4 * LANES)
         return out[: len(a), : len(others)]
 
+    def d_gram(self, states: np.ndarray, d_gram: np.ndarray) -> np.ndarray:
+        """Carry a symmetric gradient by the states' own Gram matrix on to the states."""
+        return 4 * (d_gram * (states @ states.conj().T)) @ states
+
+    def _halves(self, columns: np.ndarray, qubit: int) -> np.ndarray:
+        """View states (2ⁿ, rows) as their amplitudes where a qubit is 0, and where it is 1."""
+        return columns.reshape(self.size >> qubit + 1, 2, 1 << qubit, -1).swapaxes(0, 1)
+
+    def bloch(self, states: np.ndarray) -> np.ndarray:
+        """Return (rows, 3n): ⟨X⟩ of each qubit, then ⟨Y⟩ of each, then ⟨Z⟩ of each."""
+        columns = np.ascontiguousarray(states.T)
+        conjugates, qubits = columns.conj(), range(self.n_qubits)
+        halves = ((self._halves(conjugates, k)[0], self._halves(columns, k)[1]) for k in qubits)
+        coherences = np.array([np.einsum("abr,abr->r", low, high) for low, high in halves])
+        z = z_signs(self.n_qubits).T @ (conjugates * columns).real
+        return np.vstack([2 * coherences.real, 2 * coherences.imag, z]).T
+
+    def d_bloch(self, states: np.ndarray, d_bloch: np.ndarray) -> np.ndarray:
+        """Carry a gradient by the Bloch vectors on to the states."""
+        columns, (d_x, d_y, d_z) = np.ascontiguousarray(states.T), np.split(d_bloch.T, 3)
+        d_columns = np.ascontiguousarray(z_signs(self.n_qubits) @ d_z * columns)
+        for qubit, d_coherence in enumerate(d_x if self.real else d_x + 1j * d_y):
+            low, high = self._halves(columns, qubit)
+            d_low, d_high = self._halves(d_columns, qubit)
+            d_low += d_coherence.conj() * high
+            d_high += d_coherence * low
+        return 2 * d_columns.T
+
     def mixture(self, states: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Return the observable Σ weightᵢ |ψᵢ⟩⟨ψᵢ|."""
         return (states.T * weights) @ states.conj()
@@ -133,6 +161,9 @@ class MixedEmbedding:
         self.initial = np.full((1, self.size), self.size**-0.5)  # |0⟩⟨0| is the mean of all Zᶻ.
         x, z = np.divmod(self.evolution.outputs, self.size)
         self.real = not (np.bitwise_count(x & z) % 2).any()
+        bits = 1 << np.arange(circuit.n_qubits)
+        words = np.concatenate([bits * self.size, bits * self.size + bits, bits])  # X, Y and Z.
+        self._to_bloch = (self.evolution.outputs[:, None] == words) * self.size**0.5
 
     def states(self, angles: np.ndarray) -> np.ndarray:
         return self.evolution.forward(angles, self.initial)
@@ -142,6 +173,15 @@ class MixedEmbedding:
 
     def gram(self, a: np.ndarray, b: np.ndarray | None = None) -> np.ndarray:
         return a @ (a if b is None else b).T
+
+    def d_gram(self, states: np.ndarray, d_gram: np.ndarray) -> np.ndarray:
+        return 2 * d_gram @ states
+
+    def bloch(self, states: np.ndarray) -> np.ndarray:
+        return states @ self._to_bloch
+
+    def d_bloch(self, states: np.ndarray, d_bloch: np.ndarray) -> np.ndarray:
+        return d_bloch @ self._to_bloch.T
 
     def mixture(self, states: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return weights @ states

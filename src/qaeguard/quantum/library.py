@@ -1,5 +1,6 @@
 """The circuits of the pipeline."""
 
+import math
 from itertools import pairwise
 
 import numpy as np
@@ -41,25 +42,36 @@ def affine_map(n_qubits: int, n_inputs: int, layers: int, *, entangle: bool = Tr
     return Ansatz(circuit, terms, n_inputs, len(terms))
 
 
-def zz_map(n_qubits: int, reps: int, *, entangle: bool = True) -> Ansatz:
-    """A trainable RY layer, then Qiskit's linear ZZ feature map of s·z.
+def zz_map(
+    n_inputs: int, reps: int, *, max_qubits: int | None = None, entangle: bool = True
+) -> Ansatz:
+    """A trainable RY layer, then `reps` layers of Qiskit's linear ZZ feature map of s·z.
 
-    The weights are the RY angles and, last, the scale s of the inputs.
+    The weights are the RY angles and, last, the scale s of the inputs. There is one qubit for each
+    input, up to `max_qubits`. Beyond that, each layer takes the next inputs in turn, and layers
+    are added if some inputs would be left out.
     """
+    n_qubits = min(n_inputs, max_qubits or n_inputs)
     gates = list(_rotations(n_qubits).gates)
     terms = [Term(qubit, weights=(qubit,)) for qubit in range(n_qubits)]
-    scale = (n_qubits,)
-    data = [Gate("h", (qubit,)) for qubit in range(n_qubits)]
-    for qubit in range(n_qubits):
-        data.append(Gate("p", (qubit,), n_qubits + qubit))
-        terms.append(Term(n_qubits + qubit, 2.0, scale, (qubit,)))
-    for pair in pairwise(range(n_qubits if entangle else 0)):
-        angle = 2 * n_qubits + pair[0]
-        data += [Gate("cx", pair), Gate("p", pair[1:], angle), Gate("cx", pair)]
-        # 2 (π − s zᵢ)(π − s zⱼ), multiplied out.
-        terms += [Term(angle, 2 * np.pi**2), Term(angle, 2.0, scale * 2, pair)]
-        terms += [Term(angle, -2 * np.pi, scale, (qubit,)) for qubit in pair]
-    return Ansatz(Circuit(n_qubits, (*gates, *data * reps)), tuple(terms), n_qubits, n_qubits + 1)
+    scale, columns = (n_qubits,), dict[tuple[int, ...], int]()
+
+    def phase(qubit: int, *inputs: int) -> Gate:
+        return Gate("p", (qubit,), columns.setdefault(inputs, n_qubits + len(columns)))
+
+    for layer in range(max(reps, math.ceil(n_inputs / n_qubits))):
+        inputs = [(layer * n_qubits + qubit) % n_inputs for qubit in range(n_qubits)]
+        gates += [Gate("h", (qubit,)) for qubit in range(n_qubits)]
+        gates += [phase(qubit, inputs[qubit]) for qubit in range(n_qubits)]
+        for a, b in pairwise(range(n_qubits if entangle else 0)):
+            gates += [Gate("cx", (a, b)), phase(b, inputs[a], inputs[b]), Gate("cx", (a, b))]
+    for factors, angle in columns.items():
+        if len(factors) == 1:
+            terms.append(Term(angle, 2.0, scale, factors))
+        else:  # 2 (π − s zᵢ)(π − s zⱼ), multiplied out.
+            terms += [Term(angle, 2 * np.pi**2), Term(angle, 2.0, scale * 2, factors)]
+            terms += [Term(angle, -2 * np.pi, scale, (index,)) for index in factors]
+    return Ansatz(Circuit(n_qubits, tuple(gates)), tuple(terms), n_inputs, n_qubits + 1)
 
 
 def loading(n_qubits: int) -> Circuit:

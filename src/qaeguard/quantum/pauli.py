@@ -19,6 +19,11 @@ def walsh(size: int) -> np.ndarray:
     return 1.0 - 2.0 * (_overlaps(size) % 2)
 
 
+def z_signs(n_qubits: int) -> np.ndarray:
+    """Return (2ⁿ, n): the value of each qubit's Z in each basis state."""
+    return 1.0 - 2.0 * (np.arange(2**n_qubits)[:, None] >> np.arange(n_qubits) & 1)
+
+
 @cache
 def _tables(size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return each word's phase, and the flat places of M[i ⊕ x, i] and of their inverse."""
