@@ -1,18 +1,24 @@
 """What the scikit-learn estimators share: input, seeds, settings and backends."""
 
-from typing import Any
+from numbers import Real
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, check_random_state, validate_data
+from threadpoolctl import ThreadpoolController
 
 from qaeguard.errors import InputError
+from qaeguard.estimators.searching import refuse_circuits_in_a_grid
 from qaeguard.features.discretiser import Discretiser
 from qaeguard.features.tables import conform
 from qaeguard.model.settings import Settings
 from qaeguard.quantum.ansatz import Ansatz
 from qaeguard.quantum.executor import Executor, Simulator
+
+# Woken for the small products here, BLAS threads would spin through the simulator's own work.
+one_blas_thread = ThreadpoolController().wrap(limits=1, user_api="blas")
 
 
 class Estimator(BaseEstimator):
@@ -20,11 +26,21 @@ class Estimator(BaseEstimator):
 
     random_state: Any
 
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters by name."""
+        refuse_circuits_in_a_grid(params)
+        return super().set_params(**params)
+
     def _settings(self, **fixed: Any) -> Settings:
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31)
         own = {k: v for k, v in self.get_params(deep=False).items() if hasattr(Settings, k)}
+        if not isinstance(own.get("noise") or 0, Real):
+            raise InputError(
+                f"noise is a depolarizing rate, got a {type(own['noise']).__name__}; "
+                "for a model of Aer's, pass backend=AerSimulator(noise_model=...)"
+            )
         return Settings.of(**own | fixed, seed=int(seed))
 
     def _table(self, X: Any, discretiser: Discretiser | None = None) -> pl.DataFrame:
@@ -56,10 +72,20 @@ def merged(matrix: np.ndarray, sample_weight: Any) -> tuple[np.ndarray, np.ndarr
 
 
 def executor_of(backend: Any, settings: Settings) -> Executor:
-    """Return the executor of a backend's name, a `SamplerV2` or an executor; else the simulator."""
+    """Return the executor of a device's name, a backend, a sampler or a `Device`; else simulate."""
     if backend is None:
         return Simulator(settings.gate_noise, settings.shots or None, settings.seed)
+    if settings.gate_noise:
+        raise InputError(
+            "a backend brings its own noise, so it cannot take `noise` too; drop the backend to "
+            "simulate depolarizing noise, or pass backend=AerSimulator(noise_model=...) alone"
+        )
     if hasattr(backend, "swap_test"):
+        if settings.shots not in (0, Settings.of(settings.preset).shots, backend.shots):
+            raise InputError(
+                f"shots is {settings.shots}, and the device was opened with {backend.shots}; "
+                "give the shots to the device alone"
+            )
         return backend
     from qaeguard import devices
 

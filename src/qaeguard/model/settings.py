@@ -63,7 +63,9 @@ class Settings:
     feature_map: str | None = _setting(
         "affine", CIRCUITS, "The kernel's circuit.", choices=("affine", "zz")
     )
-    kernel_qubits: int = _setting(5, CIRCUITS, "The affine map's qubits.", low=1, high=8)
+    kernel_qubits: int = _setting(
+        5, CIRCUITS, "The kernel's qubits; the ZZ map takes one an input at most.", low=1, high=8
+    )
     kernel_reps: int = _setting(2, CIRCUITS, "The feature map's repetitions.", low=1, high=20)
     entangle: bool = _setting(True, CIRCUITS, "Keep the CX gates of the trained layers.")
 
@@ -133,9 +135,11 @@ PRESETS = {
         rows=320,
         novelty=False,
         encoding="paper",
-        latent_qubits=2,
+        latent_qubits=3,
         reps=5,
         feature_map="zz",
+        kernel_qubits=4,
+        kernel_reps=2,
         optimizer="cobyla+spsa",
         shots=1024,
     ),

@@ -27,7 +27,7 @@ from qaeguard.training.protocol import SCALES, Protocol
 
 Alarms = Callable[[pl.DataFrame], np.ndarray]
 
-_RIVAL_QUBITS = 3  # Eight principal components, which is fewer than any of the sets has columns.
+_RIVAL_QUBITS = 4  # Sixteen principal components.
 _RIVAL_NU = 0.1
 # Six candidates each, as the paper preset has six scales for its kernel.
 _GRIDS: dict[str, dict[str, list[Any]]] = {

@@ -78,7 +78,9 @@ def new_feature_map(
         weights[:, 0] = random.uniform(-np.pi, np.pi, len(weights))
     else:
         center, spread, own = np.zeros(n_inputs), np.ones(n_inputs), ansatz is not None
-        ansatz = ansatz or library.zz_map(n_inputs, settings.kernel_reps, entangle=entangle)
+        ansatz = ansatz or library.zz_map(
+            n_inputs, settings.kernel_reps, max_qubits=settings.kernel_qubits, entangle=entangle
+        )
         if ansatz.n_inputs != n_inputs:
             raise InputError(f"the feature map takes {ansatz.n_inputs} inputs, got {n_inputs}")
         weights = random.uniform(-np.pi, np.pi, ansatz.n_weights)

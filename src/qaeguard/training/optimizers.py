@@ -9,6 +9,7 @@ from qaeguard.quantum.jit import kernel
 
 _CALIBRATION_PAIRS = 25
 _FIRST_STEP = 2 * np.pi / 10  # As Qiskit's SPSA calibrates it.
+_LONGEST_STEP = 1.0  # Qiskit's trust region.
 
 
 @kernel
@@ -48,7 +49,8 @@ def spsa(
     """Minimise a loss; after each step, yield the new point and the two losses measured.
 
     Step k has the rate a / (k + stability)^alpha and the perturbation c / k^gamma. Without `a`,
-    50 evaluations calibrate it so that the first step is about 2π / 10.
+    50 evaluations calibrate it so that the first step is about 2π / 10 in each weight. A start
+    on a plateau makes that rate far too high, so its steps are cut to a length of 1.
     """
 
     def probe(point: np.ndarray, size: float) -> tuple[np.ndarray, np.ndarray]:
@@ -64,5 +66,8 @@ def spsa(
         a = _FIRST_STEP * (1 + gains.spsa_stability) ** gains.spsa_alpha / (float(slope) or 1.0)
     for k in range(1, steps + 1):
         gradient, losses = probe(point, c / k**gains.spsa_gamma)
-        point = point - a / (k + gains.spsa_stability) ** gains.spsa_alpha * gradient
+        step = a / (k + gains.spsa_stability) ** gains.spsa_alpha * gradient
+        if gains.spsa_a is None:
+            step /= max(1.0, float(np.linalg.norm(step)) / _LONGEST_STEP)
+        point = point - step
         yield point, losses

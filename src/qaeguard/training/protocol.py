@@ -3,40 +3,41 @@
 Exact gradients are simulated only for the history.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 
-from qaeguard.errors import InputError
-from qaeguard.model.history import History, Progress, silent
-from qaeguard.model.settings import Settings
-from qaeguard.model.stages import Autoencoder, FeatureMap
-from qaeguard.quantum.executor import Executor, Simulator
+from qaeguard.model.stages import Autoencoder, Classifier, FeatureMap
+from qaeguard.quantum.executor import Simulator
 from qaeguard.training import svm
 from qaeguard.training.examples import signed_rows
+from qaeguard.training.kernel import KernelTrainer, Problem, check_pairwise
 from qaeguard.training.optimizers import spsa
 
 SPSA_STEPS = 50
 BATCH_SIZE = 16
-SCALES = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0)  # Of the ZZ map's inputs; SPSA starts from the best.
-# A measured kernel costs a circuit a pair, and its repair the cube of the rows.
-MAX_PAIRWISE_ROWS = 4000
-_LOSS_ROWS = 512  # The kernel's loss uses at most this many; the final SVM uses all.
+# Cross-validation chooses the scale of the ZZ map's inputs, where SPSA starts, and the SVM's cost.
+SCALES = (1.0, 2.0, 4.0, 8.0, 16.0, 32.0)
+COSTS = (1.0, 10.0, 100.0)
+FOLDS = 3
+# The most rows of the search, and of SPSA's loss, which is measured 150 times. The SVM uses all.
+_SEARCH_ROWS, _LOSS_ROWS = 512, 160
 
 
-@dataclass
-class Protocol:
-    """One run of the protocol. `weights` and `costs` (rows,) say how much each row counts."""
+def with_scale(zz_map: FeatureMap, scale: float) -> FeatureMap:
+    """Return a ZZ map with another scale of its inputs."""
+    return replace(zz_map, weights=np.append(zz_map.weights[:-1], scale))
 
-    settings: Settings
-    executor: Executor
-    random: np.random.Generator
-    progress: Progress = silent
-    history: History = field(default_factory=History)
 
-    @property
-    def _pairwise(self) -> bool:
-        return bool(self.executor.shots or self.settings.unit_diagonal)
+def _held_out(weights: np.ndarray) -> np.ndarray:
+    """Deal the rows' copies to the folds in turn; return (FOLDS, rows), the weight in each."""
+    copies = np.ceil(weights)
+    dealt = (np.append(0, copies.cumsum()) + np.arange(FOLDS)[:, None]) // FOLDS
+    return np.diff(dealt) / copies * weights
+
+
+class Protocol(KernelTrainer):
+    """One run of the protocol. `weights` (rows,) say how much each row counts."""
 
     def rows(self, benign: np.ndarray, attack: np.ndarray) -> tuple[np.ndarray, ...]:
         """Return the SVM's rows, signs and weights, from each row's copies of either class.
@@ -45,11 +46,31 @@ class Protocol:
         copies would share one draw, and the SVM would learn its error as a fact about them all.
         """
         rows, signs, weights = signed_rows(benign, attack)
-        if not self._pairwise:
+        if not self.pairwise:
             return rows, signs, weights
         copies = np.ceil(weights)
         check_pairwise(int(copies.sum()))
         return tuple(part.repeat(copies.astype(int)) for part in (rows, signs, weights / copies))
+
+    def fit(
+        self, start: Classifier, amplitudes: np.ndarray, signs: np.ndarray, weights: np.ndarray
+    ) -> tuple[Classifier, svm.Dual, np.ndarray]:
+        """Train the encoder, the kernel and the SVM; return the circuits, the dual and W."""
+        autoencoder, jointly = start.autoencoder, self.settings.optimizer == "spsa"
+        if not jointly:
+            autoencoder = self.fit_encoder(autoencoder, amplitudes, weights)
+        z, rows = autoencoder.latent(amplitudes, self.executor), self._sample(signs, _SEARCH_ROWS)
+        feature_map, cost = self.search(start.feature_map, z[rows], signs[rows], weights[rows])
+        costs, rows = cost * weights, self._sample(signs, _LOSS_ROWS)
+        if jointly:
+            problem = Problem(amplitudes, signs, costs).take(rows)
+            autoencoder, feature_map = self._fit_jointly(autoencoder, feature_map, problem)
+            z = autoencoder.latent(amplitudes, self.executor)
+        elif self.settings.train_kernel:
+            problem = Problem(z, signs, costs).take(rows)
+            feature_map = self.fit_spsa(feature_map, [problem], self._steps)
+        trained = replace(start, autoencoder=autoencoder, feature_map=feature_map)
+        return trained, *self.solve(feature_map, z, signs, costs)
 
     def _batches(self, amplitudes: np.ndarray, weights: np.ndarray) -> np.ndarray:
         count = self.settings.batches * (self.settings.batch_size or BATCH_SIZE)
@@ -81,91 +102,55 @@ class Protocol:
         best = minimize(loss, start.weights, method="COBYLA", options={"maxiter": steps})
         return replace(start, weights=best.x)
 
-    def solve(
-        self, feature_map: FeatureMap, z: np.ndarray, signs: np.ndarray, costs: np.ndarray
-    ) -> tuple[svm.Dual, np.ndarray]:
-        """Solve the SVM on the kernel as the executor measures it; return the dual and W."""
-        space, angles = feature_map.space(self.settings.gate_noise), feature_map.angles(z)
-        if not self._pairwise:
-            return svm.solve_states(space, space.states(angles), signs, costs)
-        dual = self._measured_dual(feature_map, z, signs, costs)
-        return dual, space.mixture(space.states(angles), dual.coefficients)
-
-    def _measured_dual(
-        self, feature_map: FeatureMap, z: np.ndarray, signs: np.ndarray, costs: np.ndarray
-    ) -> svm.Dual:
-        check_pairwise(len(z))
-        history = self.history
-        gram = self.executor.fidelity(feature_map.ansatz.circuit, feature_map.angles(z))
-        if self.settings.unit_diagonal:
-            np.fill_diagonal(gram, 1.0)
-        history.kernel_evaluations += 1
-        history.kernel_diagonal = float(gram.diagonal().mean())
-        if self.executor.shots:
-            gram, (history.lowest_eigenvalue, history.repair) = svm.repair(gram)
-        return svm.solve_gram(gram, signs, costs)
-
-    def _log_kernel(
-        self, feature_map: FeatureMap, problem: tuple[np.ndarray, ...], losses: np.ndarray
-    ) -> None:
-        """Record the losses beside dL/dφ = −Σ βᵢ d tr(W ρᵢ)/dφ at the exact kernel's optimum."""
-        z, signs, costs = problem
-        noise = self.settings.gate_noise
-        space = feature_map.space(noise)
-        states = space.states(feature_map.angles(z))
-        beta = svm.solve_gram(space.gram(states), signs, costs).coefficients
-        gradient, _ = feature_map.gradients(z, noise, space.mixture(states, beta), -beta)
-        self.history.kernel.record(losses, gradient)
-        self.progress("Kernel", len(self.history.kernel.loss), self._steps)
-
     @property
     def _steps(self) -> int:
         return SPSA_STEPS if self.settings.steps is None else self.settings.steps
 
-    def _loss_rows(self, signs: np.ndarray) -> np.ndarray:
-        """Return rows spread evenly from the first benign one to the last attack."""
+    def _sample(self, signs: np.ndarray, size: int) -> np.ndarray:
+        """Return shuffled rows, spread evenly from the first benign one to the last attack."""
         order = np.lexsort([self.random.random(len(signs)), signs])
-        return order[
-            np.linspace(0, len(signs) - 1, min(len(signs), _LOSS_ROWS)).round().astype(int)
-        ]
+        return order[np.linspace(0, len(signs) - 1, min(len(signs), size)).round().astype(int)]
 
-    def choose_scale(
-        self, start: FeatureMap, z: np.ndarray, signs: np.ndarray, costs: np.ndarray
-    ) -> FeatureMap:
-        """Return the ZZ map whose input scale gives the lowest loss; a poor one concentrates."""
-        rows = self._loss_rows(signs)
-        exact = replace(self, executor=Simulator(self.settings.gate_noise), history=History())
-        maps = [replace(start, weights=np.append(start.weights[:-1], s)) for s in SCALES]
-        return min(maps, key=lambda m: exact.solve(m, z[rows], signs[rows], costs[rows])[0].loss)
+    def search(
+        self, start: FeatureMap, z: np.ndarray, signs: np.ndarray, weights: np.ndarray
+    ) -> tuple[FeatureMap, float]:
+        """Return the feature map and the cost C that do best on held-out rows.
 
-    def fit_kernel(
-        self, start: FeatureMap, z: np.ndarray, signs: np.ndarray, costs: np.ndarray
-    ) -> FeatureMap:
-        """Minimise the SVC loss, the dual's optimum, by SPSA."""
-        rows = self._loss_rows(signs)
-        problem = z[rows], signs[rows], costs[rows]
+        Each scale's Gram matrix is measured once, and serves every cost and fold. The folds are
+        stratified if the rows come class by class.
+        """
+        settings, history = self.settings, self.history
+        maps = [with_scale(start, s) for s in SCALES] if settings.feature_map == "zz" else [start]
+        costs = (settings.C,) if settings.C else COSTS
+        rarer = min(np.ceil(weights[signs == sign]).sum() for sign in (-1, 1))
+        best_map = best_cost = 0
+        if rarer >= FOLDS and len(maps) * len(costs) > 1:
+            grams = (self.measure(candidate, z) for candidate in maps)
+            scores = np.array([self._validate(gram, signs, weights, costs) for gram in grams])
+            best_map, best_cost = divmod(int(scores.argmax()), len(costs))
+            history.cross_validation = float(scores.max())
+        history.C = costs[best_cost]
+        return maps[best_map], costs[best_cost]
 
-        def loss(phi: np.ndarray) -> float:
-            return self._measured_dual(replace(start, weights=phi), *problem).loss
+    def _validate(
+        self, gram: np.ndarray, signs: np.ndarray, weights: np.ndarray, costs: tuple[float, ...]
+    ) -> np.ndarray:
+        """Return the cross-validated accuracy of each cost."""
+        correct = np.zeros(len(costs))
+        for held in _held_out(weights):
+            kept = np.flatnonzero(held < weights)
+            known = self.repaired(gram[np.ix_(kept, kept)])
+            for place, cost in enumerate(costs):
+                dual = svm.solve_gram(known, signs[kept], cost * (weights - held)[kept])
+                decisions = gram[:, kept] @ dual.coefficients + dual.bias
+                correct[place] += held @ (signs * decisions > 0)
+        return correct / weights.sum()
 
-        fitted = start
-        steps = self._steps if self.settings.train_kernel else 0
-        for phi, losses in spsa(loss, start.weights, steps, self.settings, self.random):
-            fitted = replace(start, weights=phi)
-            self._log_kernel(fitted, problem, losses)
-        return fitted
-
-    def fit_both(
-        self,
-        autoencoder: Autoencoder,
-        feature_map: FeatureMap,
-        amplitudes: np.ndarray,
-        signs: np.ndarray,
-        costs: np.ndarray,
+    def _fit_jointly(
+        self, autoencoder: Autoencoder, feature_map: FeatureMap, problem: Problem
     ) -> tuple[Autoencoder, FeatureMap]:
         """Minimise the SVC loss per unit of cost plus P(1), by SPSA on θ and φ together."""
-        rows = self._loss_rows(signs)
-        amplitudes, signs, costs = amplitudes[rows], signs[rows], costs[rows]
+        amplitudes, signs, costs = problem
         start = np.concatenate([autoencoder.weights, feature_map.weights])
         sizes = [len(autoencoder.weights), len(feature_map.weights)]
         free = np.repeat([self.settings.train_encoder, self.settings.train_kernel], sizes)
@@ -176,25 +161,15 @@ class Protocol:
 
         def loss(point: np.ndarray) -> float:
             encoder, kernel = stages(point)
-            dual = self._measured_dual(
-                kernel, encoder.latent(amplitudes, self.executor), signs, costs
-            )
+            z = encoder.latent(amplitudes, self.executor)
+            margin = self.measured_loss(kernel, [Problem(z, signs, costs)])
             trash = encoder.swap_test(amplitudes, self.executor)
-            return (dual.loss + float(costs @ trash)) / costs.sum()
+            return (margin + float(costs @ trash)) / costs.sum()
 
         fitted = autoencoder, feature_map
         for point, losses in spsa(loss, start, self._steps, self.settings, self.random):
             fitted = stages(point)
             self._log_encoder(fitted[0], self._batches(amplitudes, costs))
             z = fitted[0].latent(amplitudes, Simulator(self.settings.gate_noise))
-            self._log_kernel(fitted[1], (z, signs, costs), losses)
+            self.record(fitted[1], [Problem(z, signs, costs)], losses, self._steps)
         return fitted
-
-
-def check_pairwise(rows: int) -> None:
-    """Refuse more rows than a kernel can be measured on."""
-    if rows > MAX_PAIRWISE_ROWS:
-        raise InputError(
-            f"a kernel that is measured pair by pair takes at most {MAX_PAIRWISE_ROWS:,} "
-            f"rows, got {rows:,}; take fewer rows, or set shots to 0 for the exact kernel"
-        )

@@ -12,6 +12,7 @@ from qaeguard.model.history import History, Progress
 from qaeguard.model.settings import Settings
 from qaeguard.model.stages import Classifier
 from qaeguard.quantum.compression import best_swap_loss
+from qaeguard.quantum.diagnostics import CONCENTRATION_ROWS, warn_if_concentrated
 from qaeguard.quantum.executor import Executor, Simulator
 from qaeguard.quantum.jit import blocks, mapped
 from qaeguard.training import svm
@@ -160,22 +161,7 @@ class Supervised:
         executor = self.executor or simulator
         protocol = Protocol(settings, executor, self.random, self.progress, self.history)
         chosen, signs, weights = protocol.rows(examples.benign, examples.attack)
-        amplitudes, costs = source.amplitudes(chosen), (settings.C or 1.0) * weights
-        autoencoder, feature_map = start.autoencoder, start.feature_map
-        if settings.optimizer == "cobyla+spsa":
-            autoencoder = protocol.fit_encoder(autoencoder, amplitudes, weights)
-        z = autoencoder.latent(amplitudes, executor)
-        if settings.feature_map == "zz":
-            feature_map = protocol.choose_scale(feature_map, z, signs, costs)
-        if settings.optimizer == "cobyla+spsa":
-            feature_map = protocol.fit_kernel(feature_map, z, signs, costs)
-        else:
-            autoencoder, feature_map = protocol.fit_both(
-                autoencoder, feature_map, amplitudes, signs, costs
-            )
-            z = autoencoder.latent(amplitudes, executor)
-        trained = replace(start, autoencoder=autoencoder, feature_map=feature_map)
-        return self._collapse(trained, *protocol.solve(feature_map, z, signs, costs))
+        return self._collapse(*protocol.fit(start, source.amplitudes(chosen), signs, weights))
 
     def _collapse(
         self, classifier: Classifier, dual: svm.Dual, observable: np.ndarray
@@ -193,3 +179,5 @@ class Supervised:
         self.history.swap_loss = float(shares @ losses)
         density = (amplitudes.T * shares) @ amplitudes
         self.history.best_swap_loss = best_swap_loss(density, autoencoder.n_latent)
+        space = classifier.feature_map.space(classifier.noise)
+        warn_if_concentrated(space.gram(classifier.states(amplitudes[:CONCENTRATION_ROWS])))

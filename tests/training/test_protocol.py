@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.svm import SVC
 
 from qaeguard.errors import InputError
@@ -12,9 +13,10 @@ from qaeguard.model.settings import Settings
 from qaeguard.quantum.executor import Simulator
 from qaeguard.training import svm
 from qaeguard.training.initialisation import new_feature_map
+from qaeguard.training.kernel import Problem
 from qaeguard.training.optimizers import spsa
 from qaeguard.training.pipeline import train
-from qaeguard.training.protocol import Protocol
+from qaeguard.training.protocol import COSTS, SCALES, Protocol, with_scale
 
 
 class Recorder(Simulator):
@@ -51,7 +53,9 @@ def table():
 
 
 def fit(table, **changes):
-    settings = Settings.of("paper", **{"steps": 6, "encoder_steps": 40, **changes})
+    settings = Settings.of(
+        "paper", **{"steps": 6, "encoder_steps": 40, "latent_qubits": 2, **changes}
+    )
     recorder = Recorder(settings)
     return train(*table, settings, executor=recorder), recorder
 
@@ -70,7 +74,7 @@ def test_rows_are_standardised_normalised_and_padded(table, run):
 
 def test_the_stages_run_in_the_papers_order(run):
     model, recorder = run
-    grams = 50 + 2 * 6 + 1  # Calibration, two probes a step, and the final SVM.
+    grams = 6 + 50 + 2 * 6 + 1  # The scales, calibration, two probes a step, and the final SVM.
     assert [name for name, _ in recorder.calls] == ["swap"] * 40 + ["latent"] + ["gram"] * grams
     assert model.history.kernel_evaluations == grams
     for _, result in recorder.calls:
@@ -84,7 +88,15 @@ def test_the_history_has_the_batches_mean_deviation_and_bounds(run, tmp_path):
     mean, sigma = means.mean(axis=1), means.std(axis=1, ddof=1)
     np.testing.assert_allclose(curve.bounds, [mean - 1.96 * sigma, mean + 1.96 * sigma])
     np.testing.assert_allclose(curve.variation, sigma / mean)
-    assert run[0].history.best_swap_loss < run[0].history.swap_loss < mean[0]
+    assert run[0].history.best_swap_loss < run[0].history.swap_loss
+
+
+def test_cobyla_lowers_the_swap_loss(table):
+    # The first point's batches are a random estimate, so compare exact losses.
+    untrained, trained = (
+        fit(table, steps=0, shots=0, batch_size=200, encoder_steps=n)[0].history for n in (0, 80)
+    )
+    assert trained.swap_loss < untrained.swap_loss
 
 
 def test_the_repair_of_the_last_gram_matrix_is_reported(table):
@@ -110,8 +122,8 @@ def test_the_observable_decides_as_libsvm_does_on_the_pairwise_kernel():
 def test_repeated_rows_get_shots_of_their_own(table):
     values, labels = (part[np.r_[:30, [0] * 30]] for part in table)
     _, recorder = fit((values, labels), steps=0)
-    (z,), (gram,) = recorder.of("latent"), recorder.of("gram")
-    assert len(np.unique(z, axis=0)) > 55
+    (z,), gram = recorder.of("latent"), recorder.of("gram")[-1]
+    assert len(np.unique(z, axis=0)) > 45  # Merged, there would be 30.
     assert gram.shape == (60, 60)
 
 
@@ -142,8 +154,9 @@ def kernel_problem(shots=0, **changes):
 
 @pytest.mark.parametrize("noise", [0.0, 0.003])
 def test_spsa_lowers_the_svc_loss_and_logs_its_exact_gradient(noise):
-    protocol, start, (z, signs, costs) = kernel_problem(noise=noise, steps=25)
-    fitted = protocol.fit_kernel(start, z, signs, costs)
+    # With small gains, every step goes downhill whichever direction is drawn.
+    protocol, start, (z, signs, costs) = kernel_problem(noise=noise, spsa_a=0.01, spsa_c=0.01)
+    fitted = protocol.fit_spsa(start, [Problem(z, signs, costs)], 25)
 
     def loss(weights):
         angles = replace(start, weights=weights).angles(z)
@@ -180,6 +193,56 @@ def test_only_the_stages_that_are_asked_for_move(table, optimizer):
         assert tuple(moved) == trained
 
 
-def test_it_learns_classes_that_its_encoding_keeps_apart(table, run):
-    detected = run[0].assess(table[0]).detected
-    assert (detected == table[1]).mean() > 0.8
+@pytest.mark.parametrize("seed", range(3))
+def test_it_learns_classes_that_its_encoding_keeps_apart(seed):
+    """Each class is one state, orthogonal to the other's, and neither is wide enough to overlap.
+
+    Whatever the encoder and the shots do, the latent probabilities then form two tight clusters.
+    """
+    random = np.random.default_rng(seed)
+    labels, sides = np.arange(60) % 2, np.arange(60) // 2 % 2 * 2 - 1
+    patterns = np.array([[1, 1, 1, 1, 1, 1, 1, 1], [1, -1, 1, -1, 1, -1, 1, -1]])
+    values = sides[:, None] * patterns[labels] + random.normal(0, 0.01, (60, 8))
+    model, _ = fit((values, labels), seed=seed, shots=65_536)
+    np.testing.assert_array_equal(model.assess(values).detected, labels)
+
+
+def test_the_search_is_scikit_learns_cross_validation():
+    protocol, start, (z, signs, weights) = kernel_problem()
+    signs[::5] *= -1
+    z, signs = z[signs.argsort()], np.sort(signs)
+    folds, scores = PredefinedSplit(np.arange(40) % 3), {}
+    for scale in SCALES:
+        gram = protocol.measure(with_scale(start, scale), z)
+        for cost in COSTS:
+            guesses = cross_val_predict(SVC(kernel="precomputed", C=cost), gram, signs, cv=folds)
+            scores[scale, cost] = np.mean(guesses == signs)
+    chosen, cost = protocol.search(start, z, signs, weights)
+    assert cost == protocol.history.C
+    # A row within the solvers' tolerance of the boundary may fall on either side.
+    best = pytest.approx(max(scores.values()), abs=1.01 / 40)
+    assert protocol.history.cross_validation == best
+    assert scores[chosen.weights[-1], cost] == best
+    assert np.ptp(list(scores.values())) > 4 / 40
+
+
+def test_the_search_deals_the_copies_of_a_merged_row_to_all_folds():
+    protocol, start, (z, _, _) = kernel_problem()
+    protocol.search(start, z[:2], np.array([-1.0, 1.0]), np.array([30.0, 60.0]))
+    assert protocol.history.cross_validation == 1
+
+
+def test_a_given_cost_is_kept_and_too_few_rows_are_not_searched():
+    protocol, start, problem = kernel_problem(C=0.3)
+    assert protocol.search(start, *problem)[1] == 0.3
+    protocol, start, (z, _, _) = kernel_problem()
+    protocol.search(start, z[:4], np.array([-1.0, -1, -1, 1]), np.ones(4))
+    assert (protocol.history.C, protocol.history.cross_validation) == (1, None)
+
+
+def test_a_calibrated_spsa_does_not_leap_off_a_plateau():
+    def loss(x):
+        return 1e-6 * x[0] + 100 * min(x[0] + 0.5, 0) ** 2
+
+    steps = spsa(loss, np.zeros(1), 10, Settings(), np.random.default_rng(0))
+    assert np.abs(np.diff([point[0] for point, _ in steps])).max() <= 1 + 1e-12

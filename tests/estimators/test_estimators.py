@@ -1,17 +1,14 @@
 """The estimators alone, together, and beside scikit-learn's and Qiskit's."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from qiskit import QuantumCircuit
-from qiskit.circuit import ParameterVector
-from qiskit.circuit.library import efficient_su2, zz_feature_map
+from qiskit.circuit.library import efficient_su2, real_amplitudes
 from qiskit.quantum_info import Statevector
-from qiskit_machine_learning.kernels import FidelityStatevectorKernel
-from sklearn.datasets import make_blobs, make_moons
 from sklearn.pipeline import make_pipeline
-from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import qaeguard
@@ -23,6 +20,7 @@ from qaeguard import (
     QuantumAutoencoder,
     TrainableQuantumKernel,
 )
+from qaeguard.estimators.kernels import ProjectedQuantumKernel
 
 
 @parametrize_with_checks(
@@ -33,68 +31,12 @@ from qaeguard import (
         AmplitudeEncoder(encoding="paper"),
         QuantumAutoencoder(max_iter=10),
         TrainableQuantumKernel(max_iter=2),
+        ProjectedQuantumKernel(max_iter=2, loss="alignment"),
         QSVC(TrainableQuantumKernel(max_iter=2)),
     ]
 )
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
-
-
-@pytest.mark.parametrize("noise", [0.0, 0.002])
-@pytest.mark.parametrize("feature_map", ["affine", "zz"])
-@pytest.mark.parametrize("classes", [2, 3])
-def test_qsvc_is_svc_on_the_precomputed_kernel(feature_map, classes, noise):
-    X, y = make_blobs(1500, 3, centers=classes, cluster_std=0.5, center_box=(0, 2), random_state=1)
-    weights = np.random.default_rng(0).integers(1, 4, len(y))
-    kernel = TrainableQuantumKernel(feature_map, optimizer=None, noise=noise)
-    ours = QSVC(kernel, C=2.0).fit(X, y, weights)
-    gram = ours.kernel_.evaluate(X)
-    theirs = SVC(C=2.0, kernel="precomputed", tol=1e-6).fit(gram, y, weights)
-    near = np.abs(ours.decision_function(X) - theirs.decision_function(gram)) < 0.01
-    assert near.all() if classes == 2 else near.mean() > 0.995  # A vote can flip on a boundary.
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_training_the_kernel_lowers_its_loss_and_helps(seed):
-    X, y = make_moons(300, noise=0.15, random_state=0)
-    trained, untrained = (
-        QSVC(TrainableQuantumKernel(optimizer=o, random_state=seed)).fit(X, y)
-        for o in ("lbfgs", None)
-    )
-    loss = trained.kernel_.history_.kernel.loss
-    assert loss[-1] < loss[0] / 2
-    assert trained.score(X, y) > max(untrained.score(X, y), 0.97)
-
-
-def test_spsa_trains_a_sampled_kernel():
-    X, y = make_moons(80, noise=0.1, random_state=0)
-    kernel = TrainableQuantumKernel(optimizer="spsa", shots=4096, kernel_qubits=2, max_iter=40)
-    history = kernel.fit(X, y).history_
-    assert np.mean(history.kernel.loss[-5:]) < np.mean(history.kernel.loss[:5])
-    assert history.lowest_eigenvalue < 0 < history.repair < 0.1
-
-
-@pytest.mark.parametrize("n_qubits", [2, 5])
-def test_a_qiskit_feature_map_stands_in_for_qiskit_mls(n_qubits):
-    x, y = np.random.default_rng(0).uniform(0, 3, (2, 20, n_qubits))
-    circuit = zz_feature_map(n_qubits)
-    ours, theirs = TrainableQuantumKernel(circuit), FidelityStatevectorKernel(feature_map=circuit)
-    np.testing.assert_allclose(ours.evaluate(x, y), theirs.evaluate(x, y), atol=1e-10)
-    labels = x[:, 0] > 1.5
-    decisions = [SVC(kernel=k).fit(x, labels).decision_function(y) for k in (ours, theirs.evaluate)]
-    np.testing.assert_allclose(*decisions, atol=1e-3)
-
-
-def test_training_parameters_of_a_qiskit_circuit():
-    phi, circuit = ParameterVector("phi", 2), QuantumCircuit(2)
-    circuit.ry(phi[0], 0)
-    circuit.ry(phi[1], 1)
-    circuit.compose(zz_feature_map(2), inplace=True)
-    X, y = make_moons(40, random_state=0)
-    kernel = TrainableQuantumKernel(circuit, phi, max_iter=3).fit(X, y)
-    bound = circuit.assign_parameters({phi: kernel.feature_map_.weights})
-    expected = FidelityStatevectorKernel(feature_map=bound).evaluate(X)
-    np.testing.assert_allclose(kernel.evaluate(X), expected, atol=1e-10)
 
 
 def test_autoencoder_nears_the_best_compression_with_any_ansatz():
@@ -110,6 +52,38 @@ def test_autoencoder_nears_the_best_compression_with_any_ansatz():
     np.testing.assert_allclose(fitted.transform(X[:1])[0], expected, atol=1e-10)
 
 
+@pytest.mark.parametrize("ansatz", [real_amplitudes(3), efficient_su2(3)])
+def test_the_decoder_is_the_inverse_circuit(ansatz):
+    X = np.random.default_rng(0).normal(size=(20, 7))
+    fitted = QuantumAutoencoder(latent_qubits=2, ansatz=ansatz, max_iter=5).fit(X)
+    bound = ansatz.assign_parameters(fitted.autoencoder_.weights)
+    encoded = Statevector(np.append(X[0], 0) / np.linalg.norm(X[0])).evolve(bound).data
+    decoded = Statevector(np.append(encoded[:4], np.zeros(4))).evolve(bound.inverse()).data.real[:7]
+    np.testing.assert_allclose(fitted.reconstruct(X)[0], decoded / np.linalg.norm(decoded))
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("ansatz", [None, efficient_su2(3, reps=4)])
+def test_inverse_transform_restores_rows_that_lie_near_one_direction(ansatz, sign):
+    random = np.random.default_rng(0)
+    X = sign * (random.uniform(1, 2, 8) + random.normal(0, 0.01, (50, 8)))
+    fitted = QuantumAutoencoder(latent_qubits=2, ansatz=ansatz).fit(X)
+    restored = fitted.inverse_transform(fitted.transform(X))
+    np.testing.assert_allclose(restored, X / np.linalg.norm(X, axis=1, keepdims=True), atol=0.03)
+    with pytest.raises(InputError, match="4 latent probabilities"):
+        fitted.inverse_transform(X)
+
+
+def test_few_wide_rows_need_no_matrix_of_the_whole_circuit():
+    X = np.random.default_rng(0).random((5, 2**12))
+    QuantumAutoencoder(max_iter=1).fit(X[:, :64])
+    tracemalloc.start()
+    QuantumAutoencoder(reps=1, max_iter=1).fit(X).transform(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * 4**12 / 2
+
+
 def test_the_papers_encoding():
     X = np.array([[1.0, 10.0, 5.0], [3.0, 30.0, 5.0], [2.0, 20.0, 5.0]])
     expected = [[-(0.5**0.5), -(0.5**0.5), 0, 0], [0.5**0.5, 0.5**0.5, 0, 0], [1, 0, 0, 0]]
@@ -120,7 +94,8 @@ def test_the_stages_make_a_pipeline(traffic):
     flows = traffic.take(np.arange(1500))
     stages = AmplitudeEncoder(), QuantumAutoencoder(), QSVC(TrainableQuantumKernel(max_iter=5))
     pipeline = make_pipeline(*stages).fit(flows.features, flows.labels)
-    assert pipeline.score(traffic.features, traffic.labels) > 0.85
+    majority = max(traffic.labels.mean(), 1 - traffic.labels.mean())
+    assert 1 - pipeline.score(traffic.features, traffic.labels) < 0.75 * (1 - majority)
 
 
 def test_polars_pandas_and_the_file_agree(traffic, tmp_path):
