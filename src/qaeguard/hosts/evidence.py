@@ -11,6 +11,7 @@ from qaeguard.hosts.behaviours import BEHAVIOURS, SEVERITIES
 from qaeguard.hosts.clock import HOUR
 from qaeguard.hosts.enrichment import KNOWN
 from qaeguard.hosts.incidents import Incident
+from qaeguard.hosts.names import Names
 from qaeguard.hosts.packing import ICMP, ICMPV6, TCP, UDP
 from qaeguard.hosts.records import BYTES_RECEIVED, BYTES_SENT, FAILED, FLOWS, PACKETS_SENT, SECONDS
 from qaeguard.hosts.units import count_text, duration_text, size_text
@@ -129,16 +130,20 @@ def _spread(record: np.void, behaviour: str, names: Mapping[str, str]) -> list[s
     return clauses
 
 
-def incident_of(record: np.void, names: Mapping[str, str]) -> Incident:
-    """Return the incident of an `accumulation.INCIDENT`; `names` are those of addresses."""
+def incident_of(record: np.void, names: Names) -> Incident:
+    """Return the incident of an `accumulation.INCIDENT`."""
     behaviour = BEHAVIOURS[record["votes"].argmax()]
     peers = tuple(map(text_of, _ranked(record["peers"])))
+    host = text_of(record["host"])
+    confirmed = names.best(peers, host, confirmed=True)
+    unconfirmed = names.best((p for p in peers if p not in confirmed), host, confirmed=False)
+    shown = confirmed | {peer: f"{name}, unconfirmed" for peer, name in unconfirmed.items()}
     services = _ranked(record["services"])[:, 1].tolist()
     ports = tuple(dict.fromkeys(service & 0xFFFF for service in services if _has_port(service)))
     describe = _spread if behaviour in ("scan", "flood", "attack", "novel") else _conversation
     return Incident(
         id=f"{int(record['id']) >> 24:010x}",
-        host=text_of(record["host"]),
+        host=host,
         behaviour=behaviour,
         severity=SEVERITIES[record["severity"]],
         peers=peers,
@@ -148,11 +153,12 @@ def incident_of(record: np.void, names: Mapping[str, str]) -> Incident:
         first_seen=float(record["first_time"]),
         detected=float(record["detected_time"]),
         last_seen=float(record["last_time"]),
-        evidence="; ".join(describe(record, behaviour, names)) + ".",
+        evidence="; ".join(describe(record, behaviour, shown)) + ".",
         peer_count=int(record["peers"]["distinct"]),
         port_count=int(record["services"]["distinct"]) if len(services) == TOP else len(ports),
         score=float(probability(record["decision"])),
         strength=float(record["peak"]),
         identity=int(record["identity"]),
-        peer_names={peer: names[peer] for peer in peers if peer in names},
+        peer_names=confirmed,
+        unconfirmed_names=unconfirmed,
     )

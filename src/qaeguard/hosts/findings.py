@@ -12,6 +12,7 @@ from qaeguard.hosts.clock import DAY, HOUR
 from qaeguard.hosts.context import Context
 from qaeguard.hosts.incidents import Incident, Notice
 from qaeguard.hosts.ledger import Ledger
+from qaeguard.hosts.machines import Machine, Machines
 from qaeguard.hosts.packing import FOREIGN, UNUSABLE
 from qaeguard.hosts.records import TIMELINE_HOURS
 from qaeguard.hosts.table import rows_in_use
@@ -38,7 +39,9 @@ class Host:
     """A machine of the home network.
 
     Attributes:
-        host: its latest address.
+        host: its latest address, in IPv4 if it has a lease.
+        name: the user's name for it, or else its own in DHCP.
+        other_addresses: those that it held before, and those in IPv6.
         severity: that of its worst incident, or "none".
         flows: those that it opened.
         seen: what it did in the log.
@@ -58,6 +61,8 @@ class Host:
     usual: Profile | None
     hourly: np.ndarray
     hourly_start: float
+    mac: str | None = None
+    other_addresses: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +105,7 @@ class Findings:
         hosts = [
             {name: getattr(host, name) for name in ("host", "name", "severity", "flows")}
             | {"first_seen": host.first_seen, "last_seen": host.last_seen}
+            | {"mac": host.mac, "other_addresses": list(host.other_addresses)}
             | {"incidents": [incident.id for incident in host.incidents]}
             for host in self.hosts
         ]
@@ -130,14 +136,18 @@ def _suspicion(incidents: tuple[Incident, ...]) -> float:
 
 
 def _host(
-    record: np.void, ring: np.ndarray, incidents: tuple[Incident, ...], names: Mapping[str, str]
+    record: np.void, ring: np.ndarray, incidents: tuple[Incident, ...], machine: Machine | None
 ) -> Host:
     address, last_hour = text_of(record["address"]), int(record["hour"])
     first_hour = max(int(record["first_time"] // HOUR), last_hour - TIMELINE_HOURS + 1)
     severities = [incident.severity for incident in incidents if not incident.accepted]
+    held = [*machine.leases, *machine.links] if machine else []
+    held += [address, *(incident.host for incident in incidents)]
+    if machine and machine.leases and ":" in address:
+        address = machine.leases[-1]
     return Host(
         address,
-        names.get(address),
+        machine.name if machine else None,
         max(severities, key=SEVERITIES.index, default=NO_SEVERITY),
         int(record["seen"]["flows"]),
         float(record["first_time"]),
@@ -147,6 +157,8 @@ def _host(
         Profile(*record["usual"].item()) if record["usual"]["flows"] else None,
         ring.take(np.arange(first_hour, last_hour + 1), mode="wrap"),
         first_hour * HOUR,
+        machine.mac if machine else None,
+        tuple(other for other in dict.fromkeys(held) if other != address),
     )
 
 
@@ -169,10 +181,8 @@ def _notices(records: np.ndarray, site: np.void) -> list[Notice]:
     return notices
 
 
-def findings_of(
-    context: Context, ledger: Ledger, names: Mapping[str, str], accepted: int
-) -> Findings:
-    """Gather what a context and a ledger hold; `names` are those of addresses."""
+def findings_of(context: Context, ledger: Ledger, machines: Machines, accepted: int) -> Findings:
+    """Gather what a context and a ledger hold."""
     incidents = sorted(
         [*ledger.open_incidents(), *ledger.past], key=lambda i: (i.accepted, -i.strength, i.id)
     )
@@ -180,9 +190,10 @@ def findings_of(
     for incident in incidents:
         by_host[incident.identity] = (*by_host.get(incident.identity, ()), incident)
     records, rings, site = rows_in_use(context.memory.hosts), context.memory.timelines, context.site
+    rows = np.flatnonzero(records["seen"]["flows"])
     hosts = [
-        _host(records[row], rings[1 + row], by_host.get(int(records["identity"][row]), ()), names)
-        for row in np.flatnonzero(records["seen"]["flows"])
+        _host(records[row], rings[1 + row], by_host.get(identity, ()), machines.get(identity))
+        for row, identity in zip(rows, records["identity"][rows].tolist(), strict=True)
     ]
     order = (NO_SEVERITY, *SEVERITIES)
     hosts.sort(key=lambda h: (-order.index(h.severity), -_suspicion(h.incidents), -h.flows, h.host))

@@ -1,5 +1,8 @@
 """The whole hunt on a stream of flows: context, scores, rules and incidents."""
 
+from collections.abc import Iterable, Sequence
+from typing import Any
+
 import numpy as np
 import polars as pl
 
@@ -11,6 +14,8 @@ from qaeguard.hosts.findings import Findings, findings_of
 from qaeguard.hosts.incidents import Update
 from qaeguard.hosts.judge import Judge, shipped_model
 from qaeguard.hosts.ledger import Ledger
+from qaeguard.hosts.machines import Machines
+from qaeguard.hosts.names import Names
 from qaeguard.hosts.packing import TCP, UDP
 from qaeguard.hosts.rules import Rules
 from qaeguard.model.model import Model
@@ -24,11 +29,12 @@ class Hunter:
 
     Attributes:
         names: the names of addresses, for evidence and for rules about domains.
+        machines: who held which address when, as DHCP logs tell.
         accepted: how many alarms the rules have covered.
     """
 
     def __init__(self, rules: Rules | None = None, judge: Judge | None = None) -> None:
-        self.names: dict[str, str] = {}
+        self.names, self.machines = Names(), Machines()
         self.context, self.ledger = Context(), Ledger(self.names)
         self.accepted, self.learning = 0, False
         self._judge = judge or Judge(shipped_model())
@@ -50,6 +56,26 @@ class Hunter:
         if rules:
             self.ledger.accept(rules)
 
+    def name(self, sightings: Iterable[Sequence[Any]]) -> None:
+        """Take `names.Sighting`s, in the order of their logs and before the flows they concern."""
+        for kind, time, address, name, mac, asker in sightings:
+            if kind == "link":
+                self.machines.link(mac, address)
+            elif kind == "lease":
+                if name:
+                    self.machines.name(mac, name)
+                if address:
+                    self.machines.lease(mac, address, time)
+                if name and address:
+                    self.names.add(time, address, name, confirmed=False)
+            else:
+                self.names.add(time, address, name, kind == "confirmed", asker)
+
+    def host_name(self, identity: int) -> str | None:
+        """Return what the host of an incident calls itself in DHCP."""
+        machine = self.machines.get(identity)
+        return machine.name if machine else None
+
     def learn(self, flows: np.ndarray) -> None:
         """Take flows of the baseline. Incidents in them are not reported, and not learnt."""
         self.learning = True
@@ -67,22 +93,31 @@ class Hunter:
     def findings(self) -> Findings:
         """Return all that was found since the baseline."""
         self._end_baseline()
-        return findings_of(self.context, self.ledger, self.names, self.accepted)
+        return findings_of(self.context, self.ledger, self.machines, self.accepted)
 
     def snapshot(self) -> bytes:
         """Return all that the hunter remembers, except its rules."""
-        counts = {"accepted": self.accepted, "learning": self.learning, "names": self.names}
-        return snapshots.save(self.context, self.ledger, counts)
+        extra = {
+            "accepted": self.accepted,
+            "learning": self.learning,
+            "names": self.names.to_json(),
+            "machines": self.machines.to_json(),
+        }
+        return snapshots.save(self.context, self.ledger, extra)
 
     @classmethod
     def restore(cls, content: bytes, rules: Rules | None = None) -> Hunter:
         """Return the hunter of a snapshot."""
         hunter = cls()
-        counts = snapshots.load(content, hunter.context, hunter.ledger)
-        hunter.accepted, hunter.learning = counts["accepted"], counts["learning"]
-        hunter.names.update(counts["names"])
+        snapshots.load(content, hunter.context, hunter.ledger, hunter._restore_extra)
         hunter.rules = rules
         return hunter
+
+    def _restore_extra(self, extra: dict[str, Any]) -> None:
+        self.accepted, self.learning = extra["accepted"], extra["learning"]
+        for row in extra["names"]:
+            self.names.add(*row)
+        self.machines.load(extra["machines"])
 
     def _end_baseline(self) -> None:
         if self.learning:
@@ -91,7 +126,7 @@ class Hunter:
 
     def _take(self, flows: np.ndarray) -> list[Update]:
         updates, done = [], 0
-        for batch in self.context.batches(flows):
+        for batch in self.context.batches(self.machines.identify(flows)):
             alarms = self._not_accepted(self._judge.alarms(batch), batch)
             if len(alarms):
                 for update in self.ledger.add(alarms, batch):
@@ -107,15 +142,19 @@ class Hunter:
             return alarms
         flows = batch.flows[alarms["row"]]
         peers, portless = texts_of(flows["peer"]), ~np.isin(flows["protocol"], (TCP, UDP))
-        names = {peer: self.names.get(peer) for peer in peers.unique()}
         columns = {
             "time": flows["time"],
             "host": texts_of(flows["host"]),
             "peer": peers,
-            "peer_name": peers.replace_strict(names, return_dtype=pl.String),
             "port": pl.Series(flows["port"], dtype=pl.Int32).set(pl.Series(portless), None),
             "behaviour": pl.Series(BEHAVIOURS).gather(alarms["behaviour"]),
         }
-        covered = self._rules.covers(pl.DataFrame(columns))
+        # A rule may cover any of a peer's confirmed names, so an alarm gets a row for each.
+        named = peers.unique() if self.names else ()
+        pairs = [(peer, name) for peer in named for name in self.names.confirmed(peer)]
+        names = pl.DataFrame(pairs, {"peer": pl.String, "peer_name": pl.String}, orient="row")
+        rows = pl.DataFrame(columns).with_row_index().join(names, on="peer", how="left")
+        covered = np.zeros(len(alarms), bool)
+        covered[rows["index"].to_numpy()[self._rules.covers(rows)]] = True
         self.accepted += int(covered.sum())
         return alarms[~covered]

@@ -19,7 +19,8 @@ class Incident:
         open: whether the behaviour still went on at the end of the log.
         accepted: whether a rule closed it.
         identity: stays with the host when its address changes.
-        peer_names: the names of those peers that have one.
+        peer_names: the confirmed names of those peers that have one.
+        unconfirmed_names: for the others, a name that the traffic itself may have forged.
     """
 
     id: str
@@ -42,6 +43,7 @@ class Incident:
     accepted: bool = False
     identity: int = 0
     peer_names: dict[str, str] = field(default_factory=dict)
+    unconfirmed_names: dict[str, str] = field(default_factory=dict)
 
 
 class Update(NamedTuple):

@@ -1,6 +1,5 @@
 """The open and the past incidents, and when each is worth an alert."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +9,7 @@ from qaeguard.hosts.clock import DAY
 from qaeguard.hosts.context import Batch
 from qaeguard.hosts.evidence import incident_of
 from qaeguard.hosts.incidents import Incident, Update
+from qaeguard.hosts.names import Names
 from qaeguard.hosts.records import TOTALS
 from qaeguard.hosts.rules import Rules
 
@@ -24,7 +24,7 @@ class Ledger:
         dropped: how many more there were.
     """
 
-    def __init__(self, names: Mapping[str, str]) -> None:
+    def __init__(self, names: Names) -> None:
         self.book, self._names = new_book(), names
         self.past: list[Incident] = []
         self.dropped = 0

@@ -27,7 +27,7 @@ def in_incidents(hunter: Hunter, flows: np.ndarray) -> np.ndarray:
     The flows may be any of those that the hunter has observed, in any order. Incidents that a
     rule has accepted do not count.
     """
-    mask = np.zeros(len(flows), bool)
+    flows, mask = hunter.machines.identify(flows), np.zeros(len(flows), bool)
     opened = np.flatnonzero(flows["scope"] <= MULTICAST)
     by_host = opened[np.argsort(flows["identity"][opened])]
     identities = flows["identity"][by_host]

@@ -7,6 +7,7 @@ format. A change to any of them needs a new version, and a migration in `load`.
 import io
 import json
 import zipfile
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
@@ -42,14 +43,17 @@ def save(context: Context, ledger: Ledger, extra: dict[str, Any]) -> bytes:
     return buffer.getvalue()
 
 
-def load(content: bytes, context: Context, ledger: Ledger) -> dict[str, Any]:
-    """Fill a new context and ledger, and return the extra values."""
+def load(
+    content: bytes, context: Context, ledger: Ledger, take: Callable[[dict[str, Any]], None]
+) -> None:
+    """Fill a new context and ledger, and let `take` have the extra values."""
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             document = json.loads(archive.read("hunter.json"))
             if document["version"] <= VERSION:
                 _fill(archive, document, context, ledger)
-                return document["extra"]
+                take(document["extra"])
+                return
     except Exception as error:  # Damage can surface as nearly any exception of the parsers.
         raise InputError(f"the saved baselines and incidents are damaged ({error})") from error
     raise InputError("the baselines and incidents were saved by a newer qaeguard; upgrade")

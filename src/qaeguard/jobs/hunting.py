@@ -19,6 +19,7 @@ from qaeguard.hosts.home import Home, likely_home
 from qaeguard.hosts.hunter import Hunter
 from qaeguard.hosts.packing import FLOW, FOREIGN, pack
 from qaeguard.jobs.inputs import Inputs
+from qaeguard.jobs.naming import read_names
 from qaeguard.jobs.ordering import in_log_order
 from qaeguard.model.model import Model
 
@@ -49,8 +50,18 @@ def _read(
     inputs.check_mostly_sound()
 
 
-def learn(hunter: Hunter, baseline: Inputs, home: Home, cluster: str | None = None) -> None:
-    """Give a hunter its baseline."""
+def learn(hunter: Hunter, baseline: Inputs, home: Home) -> None:
+    """Give a hunter its baseline, and the names that lie beside or among it."""
+    _take_names(hunter, baseline, home)
+    _learn_flows(hunter, baseline, home)
+
+
+def _take_names(hunter: Hunter, inputs: Inputs, home: Home) -> None:
+    if inputs.every_path:
+        read_names(hunter, inputs.every_path, home)
+
+
+def _learn_flows(hunter: Hunter, baseline: Inputs, home: Home, cluster: str | None = None) -> None:
     for flows in _read(baseline, home, cluster=cluster):
         hunter.learn(flows)
     if not baseline.tally.kept:
@@ -75,8 +86,10 @@ def hunt_files(
 ) -> Findings:
     """Hunt in a log, after learning from a baseline that may name no file."""
     hunter = hunter or Hunter(config.rules)
+    _take_names(hunter, baseline, home)
+    _take_names(hunter, inputs, home)  # The log's leases can join the baseline's IPv6 addresses.
     if baseline.every_path:
-        learn(hunter, baseline, home, cluster)
+        _learn_flows(hunter, baseline, home, cluster)
     foreign = np.empty(0, FLOW)
     for flows in _read(inputs, home, model, cluster):
         hunter.observe(flows)
@@ -107,7 +120,7 @@ _SEEN = {"first_seen": _TIME, "last_seen": _TIME}
 _SCHEMAS: dict[str, dict[str, Any]] = {
     "hosts": {"host": str, "name": str, "severity": str, "flows": int}
     | _SEEN
-    | {"incidents": list[str]},
+    | {"mac": str, "other_addresses": list[str], "incidents": list[str]},
     "incidents": {"id": str, "host": str, "behaviour": str, "severity": str}
     | {"peers": list[str], "ports": list[int], "protocol": str, "flows": int}
     | {"first_seen": _TIME, "detected": _TIME, "last_seen": _TIME, "evidence": str}

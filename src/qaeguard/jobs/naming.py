@@ -1,0 +1,111 @@
+"""Finds the logs that name hosts and peers, beside or among the flows, and reads them."""
+
+import logging
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from itertools import chain
+from pathlib import Path
+
+from qaeguard.errors import InputError
+from qaeguard.flows.io.sources import STDIN, Source, expand, open_sources
+from qaeguard.hosts.home import Home
+from qaeguard.hosts.hunter import Hunter
+
+log = logging.getLogger("qaeguard")
+
+NAME_LOGS = ("dns", "ssl", "dhcp")
+_LOG_NAME = re.compile(rf"(.*[._-]|)(conn|{'|'.join(NAME_LOGS)})([._-].*|)")
+_DATES_AND_ENDINGS = re.compile(r"log|json|gz|zst|[\W\d_]")
+_HEAD = 1 << 16  # The bytes at the start of a file that show what kind it is.
+_LONGEST_LINE = 1 << 20
+_ZEEK_NAMES = re.compile(
+    rb"(?m)^#fields\t.*\t(answers|server_name|assigned_addr|assigned_ip)\b"
+    rb'|"(qtype|server_name|established|assigned_addr|msg_types)":'
+)
+_MIXED = re.compile(rb'"(event_type|_path|conn_state)":')  # JSON in which any record may follow.
+_FLOWS = re.compile(rb"\bconn_state\b|\bevent_type\b")
+
+
+def _kind_and_family(name: str) -> tuple[str, tuple[str, str]] | None:
+    """Split a Zeek log's name into its kind, and what the logs of one sensor have in common."""
+    if not (found := _LOG_NAME.fullmatch(name)):
+        return None
+    return found[2], (found[1], _DATES_AND_ENDINGS.sub("", found[3]))
+
+
+def logs_beside(*paths: str | os.PathLike[str]) -> list[Path]:
+    """Return the DNS, TLS and DHCP logs in the folders of some conn logs, rotated ones too.
+
+    Beside `site.conn.log`, they are named like `site.dns.log` or `site.dhcp.00:00-01:00.log.gz`.
+    """
+    families: dict[Path, set[tuple[str, str]]] = {}
+    for path in map(Path, paths):
+        if (parts := _kind_and_family(path.name)) and parts[0] == "conn":
+            families.setdefault(path.parent, set()).add(parts[1])
+    return [
+        path
+        for folder, wanted in families.items()
+        for path in sorted(folder.glob("*"))
+        if (parts := _kind_and_family(path.name))
+        and parts[0] in NAME_LOGS
+        and parts[1] in wanted
+        and path.is_file()
+    ]
+
+
+def _whole_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    rest = b""
+    for block in blocks:
+        end = block.rfind(b"\n") + 1
+        if end:
+            yield rest + block[:end]
+        rest = block[end:] if end else (rest + block)[:_LONGEST_LINE]
+    yield rest
+
+
+def _read(source: Source, head: bytes, hunter: Hunter, home: Home) -> None:
+    from qaeguard.hosts.namelogs import last_header, sightings_in
+
+    header = b""
+    for lines in _whole_lines(chain([head], source.blocks)):
+        hunter.name(sightings_in(header + lines, home))
+        header = last_header(lines) or header
+
+
+def _read_file(file: str, hunter: Hunter, home: Home) -> bool:
+    """Read a file if its start shows that it can hold names. Tell whether it holds only those."""
+    only_names = True
+    with closing(open_sources(file, True)) as sources:
+        for source in sources:
+            head = next(source.blocks, b"")
+            start = head[:_HEAD]
+            naming = bool(_ZEEK_NAMES.search(start))
+            only_names &= naming and not _FLOWS.search(head)
+            joined = start.startswith(b"#") and head.count(b"#fields\t") > 1
+            linking = bool(hunter.machines) and b"orig_l2_addr" in start
+            if naming or joined or linking or _MIXED.search(start):
+                _read(source, head, hunter, home)
+    return only_names
+
+
+def read_names(hunter: Hunter, paths: Iterable[str | os.PathLike[str]], home: Home) -> set[str]:
+    """Give a hunter the names beside and among some flows, ahead of the flows themselves.
+
+    Returns:
+        The files that were read for their names alone.
+    """
+    files = [file for file, _ in expand(paths) if file != STDIN and Path(file).is_file()]
+    conn_logs = [f for f in files if (_kind_and_family(Path(f).name) or "-")[0] == "conn"]
+    others = sorted({*map(str, logs_beside(*conn_logs)), *files} - {*conn_logs})
+    only_names = set()
+    # A conn log adds only MACs, and those count only for machines that have a lease.
+    for file in chain(others, (file for file in conn_logs if hunter.machines)):
+        try:
+            if _read_file(file, hunter, home):
+                only_names.add(file)
+        except InputError as error:
+            if file not in files:  # The reader of flows reports the others.
+                log.warning("Some names are missing: %s", error)
+    return only_names
