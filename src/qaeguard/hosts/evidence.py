@@ -14,7 +14,7 @@ from qaeguard.hosts.incidents import Incident
 from qaeguard.hosts.names import Names
 from qaeguard.hosts.packing import ICMP, ICMPV6, TCP, UDP
 from qaeguard.hosts.records import BYTES_RECEIVED, BYTES_SENT, FAILED, FLOWS, PACKETS_SENT, SECONDS
-from qaeguard.hosts.units import count_text, duration_text, size_text
+from qaeguard.hosts.units import count_text, duration_text, endpoint_text, number_text, size_text
 from qaeguard.model.assessment import probability
 
 _PROTOCOLS = {ICMP: "icmp", TCP: "tcp", UDP: "udp", ICMPV6: "icmpv6"}
@@ -38,8 +38,7 @@ def _endpoint(peer: str, service: int | None, names: Mapping[str, str]) -> str:
     """Write a peer, with its service if there is one, and with its name."""
     text = peer
     if service is not None and _has_port(service):
-        address = f"[{peer}]" if ":" in peer else peer
-        text = f"{address}:{service & 0xFFFF}" + "/udp" * (service >> 16 == UDP)
+        text = endpoint_text(peer, service & 0xFFFF) + "/udp" * (service >> 16 == UDP)
     elif service is not None:
         text = f"{peer} by {_protocol(service).upper()}"
     return f"{text} ({names[peer]})" if peer in names else text
@@ -52,6 +51,10 @@ def _failures(totals: np.ndarray) -> str:
     return f"{failed:,} unanswered or refused" if failed else ""
 
 
+def _within(seconds: float) -> str:
+    return f" in {duration_text(seconds)}" if seconds >= 0.001 else ""
+
+
 def _rhythm(lead: np.void) -> str:
     """Give the mean gap between a whole conversation's flows, and its deviation if it is small."""
     gaps = lead["totals"][FLOWS] - 1
@@ -59,7 +62,9 @@ def _rhythm(lead: np.void) -> str:
         return ""
     mean = (lead["last_time"] - lead["first_time"]) / gaps
     deviation = math.sqrt(max(lead["gap_squares"] / gaps - mean * mean, 0))
-    if deviation > mean or mean < 1:
+    if mean < 1:
+        return f"{number_text(1 / mean)} a second" if mean > 0 else ""
+    if deviation > mean:
         return f"one every {duration_text(mean)} on average"
     if mean < HOUR:
         return f"every {mean:.{int(mean < 10)}f} s ± {deviation:.{int(mean < 10)}f}"
@@ -68,15 +73,14 @@ def _rhythm(lead: np.void) -> str:
 
 def _acquaintance(lead: np.void) -> str:
     others = int(lead["other_hosts"])
-    site = "no other host has contacted it"
-    if others:
-        site = f"{count_text(others, 'other host')} contacted it too"
+    site = f"{count_text(others, 'other host') if others else 'no other host'} "
+    site += "have" if others > 1 else "has"
     if lead["history"] == KNOWN:
         return f"this host has contacted it before, and {site}"
     if lead["in_baseline"]:
-        return f"this was already going on in the baseline, and {site}"
+        return f"this host already contacted it in the baseline, and {site}"
     if lead["history"] < _LEAST_HISTORY:
-        return site
+        return f"{site} contacted it"
     watched = duration_text(lead["history"] * HOUR)
     return f"this host had not contacted it in the {watched} before, and {site}"
 
@@ -89,7 +93,7 @@ def _conversation(record: np.void, behaviour: str, names: Mapping[str, str]) -> 
     flows = ("" if lead["whole"] else "At least ") + count_text(totals[FLOWS], noun)
     target = _endpoint(text_of(lead["peer"]), service, names)
     span = lead["last_time"] - lead["first_time"]
-    facts = [f"{flows} to {target}" + f" in {duration_text(span)}" * bool(totals[FLOWS] > 1)]
+    facts = [f"{flows} to {target}{_within(span)}"]
     if behaviour == "upload":
         sent, received = size_text(totals[BYTES_SENT]), size_text(totals[BYTES_RECEIVED])
         facts.append(f"which sent {sent} and received {received}")
@@ -98,10 +102,10 @@ def _conversation(record: np.void, behaviour: str, names: Mapping[str, str]) -> 
     else:
         facts += [_rhythm(lead), _failures(totals)]
     clauses = [", ".join(filter(None, facts)), _acquaintance(lead)]
-    if more := int(record["totals"][FLOWS] - totals[FLOWS]):
-        others = record["peers"]["distinct"] - 1
-        where = count_text(others, "other peer") if others else "it"
-        clauses.append(f"{count_text(more, 'more flow')} went to {where}")
+    if (total := record["totals"][FLOWS]) > totals[FLOWS]:
+        peers = record["peers"]["distinct"]
+        where = count_text(peers, "peer") if peers > 1 else "it"
+        clauses.append(f"in all, the incident has {count_text(total, 'flow')} to {where}")
     return clauses
 
 
@@ -119,8 +123,8 @@ def _spread(record: np.void, behaviour: str, names: Mapping[str, str]) -> list[s
     elif peers["distinct"] > 1:
         port = f" port {service & 0xFFFF}" * _has_port(service)
         target += f" {'on' if port else 'by'} {_protocol(service).upper()}{port}"
-    span = duration_text(record["last_time"] - record["first_time"])
-    facts = [f"At least {count_text(totals[FLOWS], 'flow')} to {target} in {span}"]
+    span = _within(record["last_time"] - record["first_time"])
+    facts = [f"At least {count_text(totals[FLOWS], 'flow')} to {target}{span}"]
     if behaviour == "flood" and totals[PACKETS_SENT]:
         packets = count_text(totals[PACKETS_SENT], "packet")
         facts.append(f"with {packets} and {size_text(totals[BYTES_SENT])} sent")

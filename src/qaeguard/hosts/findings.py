@@ -33,6 +33,10 @@ class Profile:
     new_peers: float
     hours: float
 
+    def hourly(self, total: float) -> float:
+        """Return one of the totals as a mean of the active hours."""
+        return total / max(self.hours, 1)
+
 
 @dataclass(frozen=True, eq=False)
 class Host:
@@ -94,6 +98,11 @@ class Findings:
     first_seen: float | None
     last_seen: float | None
     has_baseline: bool
+
+    @property
+    def suspects(self) -> tuple[Host, ...]:
+        """The first of `hosts`: those with an incident that no rule has accepted."""
+        return tuple(host for host in self.hosts if host.severity != NO_SEVERITY)
 
     def named(self, names: Mapping[str, str]) -> Findings:
         """Return the findings with a user's own names for some addresses."""

@@ -9,7 +9,8 @@ def count_text(count: float, noun: str) -> str:
     return f"{count:,.0f} {noun}{plural}"
 
 
-def _rounded(value: float) -> str:
+def number_text(value: float) -> str:
+    """Write a number whole, or with two digits if it is under ten."""
     return f"{value:,.0f}" if value >= 9.95 else f"{value:.2g}" if value >= 0.001 else "0"
 
 
@@ -17,16 +18,23 @@ def duration_text(seconds: float) -> str:
     """Write a duration, such as "90 s" or "2.5 h"."""
     for unit, length, least in (("days", 86_400, 2), ("h", 3600, 1.5), ("min", 60, 2)):
         if seconds >= least * length:
-            return f"{_rounded(seconds / length)} {unit}"
-    return f"{_rounded(seconds)} s"
+            return f"{number_text(seconds / length)} {unit}"
+    return f"{number_text(seconds)} s"
 
 
 def size_text(size: float) -> str:
     """Write a number of bytes, such as "24 MB"."""
     for unit, length in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
         if size >= length:
-            return f"{_rounded(size / length)} {unit}"
+            return f"{number_text(size / length)} {unit}"
     return count_text(size, "byte")
+
+
+def endpoint_text(address: str, port: int | None) -> str:
+    """Write an address with its port, if there is one."""
+    if port is None:
+        return address
+    return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
 
 
 def time_text(seconds: float) -> str:
