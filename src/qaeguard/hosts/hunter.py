@@ -1,7 +1,8 @@
 """The whole hunt on a stream of flows: context, scores, rules and incidents."""
 
+import io
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import polars as pl
@@ -95,21 +96,26 @@ class Hunter:
         self._end_baseline()
         return findings_of(self.context, self.ledger, self.machines, self.accepted)
 
-    def snapshot(self) -> bytes:
-        """Return all that the hunter remembers, except its rules."""
+    def save(self, stream: IO[bytes]) -> None:
+        """Write all that the hunter remembers, except its rules, a megabyte at a time."""
         extra = {
             "accepted": self.accepted,
             "learning": self.learning,
             "names": self.names.to_json(),
             "machines": self.machines.to_json(),
         }
-        return snapshots.save(self.context, self.ledger, extra)
+        snapshots.save(stream, self.context, self.ledger, extra)
+
+    def snapshot(self) -> bytes:
+        """Return what `save` writes."""
+        self.save(stream := io.BytesIO())
+        return stream.getvalue()
 
     @classmethod
-    def restore(cls, content: bytes, rules: Rules | None = None) -> Hunter:
-        """Return the hunter of a snapshot."""
-        hunter = cls()
-        snapshots.load(content, hunter.context, hunter.ledger, hunter._restore_extra)
+    def restore(cls, content: bytes | IO[bytes], rules: Rules | None = None) -> Hunter:
+        """Return the hunter of a snapshot. A stream must be buffered, and need not seek."""
+        hunter, stream = cls(), io.BytesIO(content) if isinstance(content, bytes) else content
+        snapshots.load(stream, hunter.context, hunter.ledger, hunter._restore_extra)
         hunter.rules = rules
         return hunter
 
