@@ -1,5 +1,7 @@
 """Sampled measurements beside the exact simulator, and circuits beside their targets."""
 
+import pickle
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -135,6 +137,9 @@ def test_a_seed_fixes_the_run_and_each_call_draws_anew():
     assert (first[0] != first[1]).any()
     assert (first != device.latent(*task)).any()
     assert device.latent(*task[:3], np.empty((0, 4))).shape == (0, 4)
+    np.testing.assert_array_equal(
+        pickle.loads(pickle.dumps(device)).latent(*task), device.latent(*task)
+    )
 
 
 def test_scoring_on_fez_needs_no_routing():

@@ -164,22 +164,25 @@ class Device:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return each row's decision value and its standard error, with adaptive shots.
 
-        All rows get all shots at once if that costs no more, as in a small run, or if a part of
-        that was paid for earlier.
+        All rows get all shots at once if that costs no more, as in a small run. A run that was
+        partly paid for goes on in the way that it began.
         """
-        at_once = partial(measurement, amplitudes)
-        if self._first_shots >= self._round.shots:
-            return self.run(at_once)
+
+        def at_once(device: Device) -> tuple[np.ndarray, np.ndarray]:
+            return measurement(amplitudes, device)
 
         def in_rounds(device: Device) -> tuple[np.ndarray, np.ndarray]:
             schedule = adaptive.rounds(self._first_shots, self._round.shots)
             measure = partial(device._measure_round, measurement)
             return adaptive.measure_in_rounds(measure, amplitudes, threshold, schedule)
 
-        cost = self.plan(at_once)
-        if cost.paid or cost.seconds <= self.plan(in_rounds).seconds:
+        def preference(work: Callable[[Device], object]) -> tuple[bool, float]:
+            cost = self.plan(work)
+            return not cost.paid, cost.seconds
+
+        if self._first_shots >= self._round.shots:
             return self.run(at_once)
-        decisions, errors = self.run(in_rounds)
+        decisions, errors = self.run(min(at_once, in_rounds, key=preference))
         if not self._rehearsal:
             doubtful = len(adaptive.in_doubt(decisions, errors, threshold))
             _log.info("Verdicts still in doubt: %s of %s.", f"{doubtful:,}", f"{len(errors):,}")

@@ -5,7 +5,7 @@ of lines. Here each is one matrix.
 """
 
 from collections.abc import Iterable, Mapping
-from functools import cache, reduce
+from functools import reduce
 from math import exp, inf
 
 import numpy as np
@@ -26,7 +26,7 @@ class DeviceNoise:
 
     def __init__(self, target: Target) -> None:
         self._target = target
-        self.gate_error = cache(self._gate_error)
+        self._errors: dict[tuple[str, tuple[int, ...]], QuantumError] = {}
 
     def model(
         self, steps: Iterable[tuple[str, tuple[int, ...]]], wires: Mapping[int, int]
@@ -38,13 +38,15 @@ class DeviceNoise:
             if listed is None or not (listed.error or listed.duration):
                 continue
             if name != "measure":
-                model.add_quantum_error(self.gate_error(name, qubits), name, renumbered)
+                if (name, qubits) not in self._errors:
+                    self._errors[name, qubits] = self.gate_error(name, qubits)
+                model.add_quantum_error(self._errors[name, qubits], name, renumbered)
             elif flip := listed.error:
                 flips = ReadoutError([[1 - flip, flip], [flip, 1 - flip]])
                 model.add_readout_error(flips, renumbered)
         return model
 
-    def _gate_error(self, name: str, qubits: tuple[int, ...]) -> QuantumError:
+    def gate_error(self, name: str, qubits: tuple[int, ...]) -> QuantumError:
         """Return relaxation for the gate's duration, after depolarising for its other error."""
         listed, properties = self._target[name][qubits], self._target.qubit_properties
         relaxation = reduce(

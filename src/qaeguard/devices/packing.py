@@ -1,7 +1,7 @@
 """Many rows in one circuit: copies of a circuit side by side, each on a line of its own."""
 
-from collections.abc import Sequence
-from functools import cache, partial
+from contextlib import suppress
+from dataclasses import dataclass, field
 from math import ceil
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from qiskit.transpiler import Target
 from qaeguard.devices import fitting
 from qaeguard.devices.fitting import Pub, Transpiled
 from qaeguard.devices.lines import choose_lines
+from qaeguard.errors import InputError
 from qaeguard.quantum.circuit import Circuit
 
 
@@ -58,32 +59,31 @@ class Packed(NamedTuple):
         return circuit, values[:, [parameter.index for parameter in circuit.parameters]]
 
 
+@dataclass
 class Packer:
     """Transpiles each circuit once for a device, in as many copies as fit, up to `copies`."""
 
-    def __init__(
-        self,
-        target: Target | None,
-        *,
-        copies: int | None,
-        min_signal: float,
-        seed: int,
-        layout: Sequence[int] | None,
-    ) -> None:
-        self.target, self.min_signal = target, min_signal
-        self.copies, self.seed, self.layout = copies, seed, layout
-        self._lines = cache(partial(choose_lines, target))
-        self.pack = cache(self._pack)
+    target: Target | None
+    copies: int | None
+    min_signal: float
+    seed: int
+    layout: list[int] | None
+    _packed: dict[tuple[Circuit, range], Packed] = field(default_factory=dict)
 
-    def _pack(self, circuit: Circuit, measured: range) -> Packed:
+    def pack(self, circuit: Circuit, measured: range) -> Packed:
         """Return the copies that keep enough signal, or else one, on the chip's best qubits."""
+        if (circuit, measured) not in self._packed:
+            self._packed[circuit, measured] = Packed(self._transpile(circuit, measured))
+        return self._packed[circuit, measured]
+
+    def _transpile(self, circuit: Circuit, measured: range) -> list[Transpiled]:
         target, seed = self.target, self.seed
         alone = fitting.transpile(circuit, measured, target, seed=seed, layout=self.layout)
         if target is None or self.copies == 1 or alone.signal < self.min_signal:
-            return Packed([alone])
-        copies = [
-            fitting.transpile_on_line(circuit, measured, target, line, seed=seed)
-            for line in self._lines(circuit.n_qubits)[: self.copies]
-        ]
+            return [alone]
+        copies = []
+        for line in choose_lines(target, circuit.n_qubits)[: self.copies]:
+            with suppress(InputError):  # A line that mixes kinds of coupler may not transpile.
+                copies.append(fitting.transpile_on_line(circuit, measured, target, line, seed=seed))
         copies = [copy for copy in copies if copy.signal >= self.min_signal]
-        return Packed(copies if len(copies) > 1 else [alone])
+        return copies if len(copies) > 1 else [alone]

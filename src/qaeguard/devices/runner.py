@@ -84,13 +84,14 @@ class Runner:
         if self.journal:
             self.journal.write(key, record)
         charge = self.budget.charge(cost, limited=bool(self.service)) if self.budget else None
-        _log.info("%s %s.", "Sending" if charge else "Simulating", cost)
         with self._reporting(f"{cost.device} did not take a job"):
             if charge and self.service:
+                _log.info("Sending %s, with a time limit of %d s.", cost, charge.seconds)
                 with self._marked(record.tag, int(charge.seconds)):
                     job = self.sampler.run(pubs, shots=shots)
                 charge.bill = job.usage
             else:
+                _log.info("%s %s.", "Sending" if charge else "Simulating", cost)
                 job = self.sampler.run(pubs, shots=shots)
         if self.journal:
             self.journal.write(key, record._replace(job_id=job.job_id()))
