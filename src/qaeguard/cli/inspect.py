@@ -11,6 +11,7 @@ from qaeguard.cli.summary import budget_summary, circuit_summary, data_summary
 from qaeguard.errors import InputError, require
 
 if TYPE_CHECKING:
+    from qaeguard.model.model import Model
     from qaeguard.model.stages import Classifier
     from qaeguard.quantum.circuit import Circuit
 
@@ -41,20 +42,63 @@ def _draw(name: str, circuit: Circuit, *, whole: bool) -> None:
     print("", f"{name}, with its angles a[i]{cut}", drawing if whole else start, sep="\n")
 
 
+def _show_diagnostics(model: Model, files: list[str], rows: int, seed: int) -> None:
+    from qaeguard.jobs.inputs import Inputs
+    from qaeguard.study.diagnosing import diagnose_files
+
+    inputs = Inputs(files)
+    found = diagnose_files(model, inputs, rows, seed)
+    sampled, (mean, deviation) = len(found.spectrum), found.concentration
+    alignment = "needs flows with labels of both classes"
+    if found.alignment is not None:
+        alignment = f"{found.alignment:.3f}, centered; 1 is a perfect fit to the labels"
+    state = "so the kernel has concentrated" if found.concentrated else "not concentrated"
+    leading = ", ".join(f"{value:.3f}" for value in found.spectrum[:5].clip(0))
+    difference = (
+        f"{found.geometric_difference:.2f} from the nearest RBF kernel on the amplitudes; "
+        f"far below √flows = {sampled**0.5:.1f}, a classical kernel learns as well"
+    )
+    show(
+        [
+            ("Flows", f"a sample of {sampled:,}, with the exact kernel"),
+            ("Target alignment", alignment),
+            (
+                "Concentration",
+                f"entries off the diagonal are {mean:.3f} ± {deviation:.3f}, {state}",
+            ),
+            ("Spectrum", f"{leading}, …; effective rank {found.effective_rank:.1f}"),
+            ("Geometric difference", difference),
+        ]
+    )
+    say(inputs.summary("used"))
+
+
 def inspect(
     model: options.ModelFile,
+    files: options.MaybeFiles = None,
     circuit: Annotated[
         list[str] | None,
         Option(metavar="NAME", help="Draw all of this circuit of the table, and nothing else."),
     ] = None,
+    rows: Annotated[
+        int, Option(metavar="N", min=10, max=4000, help="The flows that the diagnostics sample.")
+    ] = 500,
+    seed: options.Seed = 0,
 ) -> None:
-    """Show what a model was trained on, its circuits and its thresholds."""
+    """Show a model's training, circuits and thresholds or, given flows, diagnose its kernel."""
     from qaeguard.export.circuits import trained_circuits
     from qaeguard.model.model import Model
 
     loaded = Model.load(model)
+    if files:
+        if circuit:
+            raise InputError("give flows to diagnose the kernel or --circuit to draw, not both")
+        _show_diagnostics(loaded, files, rows, seed)
+        return
     if not circuit:
         facts = [*data_summary(loaded), *circuit_summary(loaded), *budget_summary(loaded)]
+        if loaded.classifier:
+            facts.append(("Diagnostics", f"of the kernel, on flows: qaeguard inspect {model} FILE"))
         show([*facts, ("SHA-256", loaded.digest)])
         if not loaded.classifier:
             return
