@@ -4,6 +4,7 @@ import pytest
 
 from qaeguard.flows import synthetic_traffic, write_zeek
 from qaeguard.model.settings import PRESETS
+from qaeguard.study import controls, methods
 
 
 @pytest.fixture(scope="session")
@@ -18,13 +19,16 @@ def write_capture():
 
 @pytest.fixture(scope="module")
 def short_training():
-    """Presets with few steps. Workers get their settings from this process."""
+    """Presets with few steps, and short grids. Workers get their settings from this process."""
     changes = {
-        "paper": {"steps": 2, "encoder_steps": 12, "reps": 2, "spsa_a": 0.01},
+        "paper": {"steps": 2, "encoder_steps": 6, "reps": 1, "spsa_a": 0.01},
         "default": {"steps": 30, "reps": 2, "qubits": 4, "kernel_qubits": 2, "novelty": False},
-        "hardware": {"steps": 100},
+        "hardware": {"steps": 30, "qubits": 3, "latent_qubits": 2, "kernel_qubits": 2},
     }
     with pytest.MonkeyPatch.context() as patch:
         for name, fields in changes.items():
             patch.setitem(PRESETS, name, replace(PRESETS[name], **fields))
+        for name, grid in controls.GRIDS.items():
+            patch.setitem(controls.GRIDS, name, {key: values[:1] for key, values in grid.items()})
+        patch.setitem(methods.SIZES, "large", {"qubits": 4})
         yield

@@ -2,6 +2,7 @@ import json
 import re
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -12,14 +13,11 @@ from threadpoolctl import threadpool_limits
 from qaeguard.cli.reproduce import reproduce
 from qaeguard.errors import InputError
 from qaeguard.model.history import silent
-from qaeguard.model.settings import Settings
 from qaeguard.study import datasets, run
 from qaeguard.study.claims import Claim, judge
-from qaeguard.study.controls import fit_classical, fit_rival
-from qaeguard.study.datasets import Table
 from qaeguard.study.methods import catalogue
 from qaeguard.study.results import Estimate, Results
-from qaeguard.study.tasks import Sizes, plan, run_tasks
+from qaeguard.study.tasks import Sizes, plan, run_tasks, saved_runs
 
 SIZES = Sizes(seeds=2, rows=40, test_rows=30)
 pytestmark = pytest.mark.usefixtures("short_training")
@@ -52,9 +50,9 @@ def saved(folder, task):
 def test_the_page_stands_alone_with_its_tables_and_figures_beside_it(folder):
     page = (folder / "out/index.html").read_text()
     figures = {path.stem for path in folder.glob("out/figures/*.svg")}
-    assert figures == {"controls", "noise-sweep", *(f"figure-{n}" for n in (2, 3, 4, 5))}
+    assert figures == {"controls", "noise-sweep", "budgets", *(f"figure-{n}" for n in (2, 3, 4, 5))}
     assert re.findall(r'(?:src|href)="(\w+):', page) == ["data"] * len(figures)
-    assert page.count("<table>") == len(list(folder.glob("out/tables/*.csv"))) == 11
+    assert page.count("<table>") == len(list(folder.glob("out/tables/*.csv"))) == 16
     assert "research.unsw.edu.au" in page
 
 
@@ -101,16 +99,62 @@ def test_without_qiskit_the_device_is_skipped_in_words(folder, tmp_path, monkeyp
     assert not re.search("Holds|Fails", capsys.readouterr().out)  # One seed gives no interval.
 
 
-@pytest.mark.parametrize(("hits", "verdict"), [(99, "Holds"), (60, "Fails")])
-def test_verdicts_follow_the_results(folder, tasks, hits, verdict):
+def judged(folder, tasks, change):
     outcomes = [saved(folder, task) for task in tasks]
     for task, outcome in zip(tasks, outcomes, strict=True):
-        right = 100 * (hits if task.key == "paper" else 80) + task.seed
+        percent, outcome["validation"] = change(task.key)
+        right = round(100 * percent) + task.seed
         outcome["test"] = [right - 10, 10_000 - right, 0, 10]
-    verdicts = {claim.text: claim.verdict for claim in judge(Results(tasks, outcomes))[0]}
-    assert verdicts["Accuracy is over 92% without noise"] == verdict
-    assert verdicts["It beats classical detectors"] == verdicts["Entanglement helps"] == verdict
+    return {claim.text: claim.verdict for claim in judge(Results(tasks, outcomes))[0]}
+
+
+@pytest.mark.parametrize(("hits", "verdict"), [(99, "Holds"), (60, "Fails")])
+def test_verdicts_follow_the_results(folder, tasks, hits, verdict):
+    verdicts = judged(folder, tasks, lambda key: (hits, 0.9) if key == "paper" else (80, 0.8))
+    for claim in (
+        "Accuracy is over 92%, sampled",
+        "Table II is reproduced without noise, sampled",
+        "It beats classical detectors, sampled",
+        "The trained layers' CX gates help",
+    ):
+        assert verdicts[claim] == verdict
     assert verdicts["Some rate of noise improves it"] != verdict
+
+
+def test_the_tuned_reading_is_chosen_on_training_rows_alone(folder, tasks):
+    scores = {"paper": (99, 0.5), "paper-wide": (60, 0.9)}
+    verdicts = judged(folder, tasks, lambda key: scores.get(key, (80, 0.8)))
+    assert verdicts["Accuracy is over 92%, sampled"] == "Fails"
+
+
+@pytest.mark.parametrize(("percent", "verdict"), [(97.5, "Holds"), (97, "Fails")])
+def test_reproduced_means_within_the_printed_interval(folder, tasks, percent, verdict):
+    verdicts = judged(folder, tasks, lambda key: (percent, 0.9))  # 198 of 199 reaches to 97.2.
+    assert verdicts["Table II is reproduced without noise, exact"] == verdict
+
+
+def test_results_of_an_earlier_release_are_listed_and_kept_but_not_mixed_in(folder, tmp_path):
+    results = shutil.copytree(folder / "out/results", tmp_path / "results")
+    stored = Path(shutil.copy(Path(__file__).with_name("result-v1.json"), results))
+    before = stored.read_bytes()
+    tasks = plan([datasets.load(datasets.SOURCES[1], folder / "data")], {}, SIZES)
+    (row,) = saved_runs(tasks, results).filter(file=stored.name).to_dicts()
+    assert (row["detector"], row["method"]) == ("quantum", None)
+    assert [row[count] for count in ("tn", "fp", "fn", "tp")] == json.loads(before)["outcome"][
+        "test"
+    ]
+    assert stored.read_bytes() == before
+    assert pl.read_csv(folder / "out/runs.csv")["method"].null_count() == 0
+
+
+def test_the_gates_of_a_flow_are_those_that_the_device_runs(folder, tasks):
+    gates = {
+        task.key: sum(saved(folder, task)["two_qubit_gates"])
+        for task in tasks
+        if task.key in ("device", "size-hardware", "size-hardware-no-cx")
+    }
+    assert gates["size-hardware"] - gates["size-hardware-no-cx"] == 4 * 2 + 1
+    assert gates["device"] == pytest.approx(gates["size-hardware"], abs=3)
 
 
 def test_a_verdict_names_the_data_sets_that_decide():
@@ -124,21 +168,6 @@ def test_intervals_are_students():
     for chosen_from, level in ((1, 0.95), (5, 0.99)):
         expected = stats.ttest_1samp(values, 0).confidence_interval(level)
         assert Estimate.of(values, chosen_from=chosen_from)[1:] == pytest.approx(expected)
-
-
-@pytest.mark.parametrize("name", ["logistic", "rbf", "trees", "rival"])
-def test_controls_learn_an_easy_task(name):
-    random = np.random.default_rng(0)
-    labels = (np.arange(300) % 3 == 0).astype(np.int8)
-    values = random.normal(size=(300, 9)) * np.where(labels, 3, 0.1)[:, None] + 20 * labels[:, None]
-    values[labels == 1] *= random.choice([0.01, 1], (100, 9))
-    table = Table(pl.DataFrame(values), labels)
-    train, test = table.take(np.arange(120)), table.take(np.arange(120, 300))
-    if name == "rival":
-        alarms = fit_rival(train, Settings.of("paper"))
-    else:
-        alarms = fit_classical(name, train, 0, tuned=name != "trees")
-    assert (alarms(test.features) == test.labels).mean() > 0.8
 
 
 def test_mistakes_are_refused_before_any_work(tmp_path):

@@ -13,9 +13,10 @@ import polars as pl
 from qaeguard.errors import InputError
 from qaeguard.flows import Chunk, ReadOptions, Tally, scan
 from qaeguard.flows.io.reading import in_order
+from qaeguard.training.protocol import FOLDS
 
 MAX_CLASS_ROWS = 100_000  # Whole, two of the sets have tens of millions of flows.
-MIN_CLASS_ROWS = 3  # A sample keeps one row of each class for each fold of cross-validation.
+MIN_CLASS_ROWS = FOLDS  # A sample keeps one row of each class for each fold of cross-validation.
 _TEST_SHARE = 0.2
 _CAPTURES = "https://mcfp.felk.cvut.cz/publicDatasets/IoT-23-Dataset/IndividualScenarios"
 _log = logging.getLogger("qaeguard")

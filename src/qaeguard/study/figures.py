@@ -4,15 +4,15 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
+from qaeguard.devices.drawing import draw_lines
 from qaeguard.model.history import Curve
 from qaeguard.report.page import COLOURS
 from qaeguard.study import printed
-from qaeguard.study.methods import SWEEP, swept
-from qaeguard.study.results import Estimate, Results
+from qaeguard.study.experiment import SCORING_SHOTS
+from qaeguard.study.methods import ABLATIONS, NOISE_SWEEP, SIZES, at_noise
+from qaeguard.study.results import Estimate, Results, relative_gradient
 from qaeguard.study.tables import REGIMES
 
 _BLUE, _ORANGE, _GREEN = COLOURS[:3]
@@ -75,11 +75,7 @@ def _by_phase(
 
 def gradients(figure: Figure, results: Results) -> None:
     """Figure 3: the exact gradient's norm, as a share of each run's largest."""
-
-    def normalised(curve: Curve) -> np.ndarray:
-        return np.array(curve.gradient_norm) / (max(curve.gradient_norm) or 1)
-
-    _by_phase(figure, results, normalised, "‖∇‖ / max")
+    _by_phase(figure, results, relative_gradient, "‖∇‖ / max")
 
 
 def variation(figure: Figure, results: Results) -> None:
@@ -94,12 +90,12 @@ def _means_and_errors(scores: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]
     return means, np.where(np.isfinite(ends), np.abs(ends.clip(0, 100) - means), 0)
 
 
-def sweep(figure: Figure, results: Results) -> None:
+def noise_sweep(figure: Figure, results: Results) -> None:
     """Test accuracy by noise rate, with the kernel's diagonal measured and forced."""
-    axes, rates = _panels(figure, results, sharey=True)[0], (0, *SWEEP)
+    axes, rates = _panels(figure, results, sharey=True)[0], (0, *NOISE_SWEEP)
     for panel, name in zip(axes, results.datasets, strict=True):
         for forced, label in enumerate(("diagonal measured", "diagonal forced to 1")):
-            scores = [results.score(name, swept(rate, forced=bool(forced))) for rate in rates]
+            scores = [results.score(name, at_noise(rate, forced=bool(forced))) for rate in rates]
             places = np.arange(len(rates)) + 0.12 * (forced - 0.5)
             panel.errorbar(places, *_means_and_errors(scores), fmt="o-", ms=4, lw=1.2, label=label)
         majority = results.score(name, "majority").mean()
@@ -115,7 +111,8 @@ def controls(figure: Figure, results: Results, keys: Sequence[str]) -> None:
     axes = _panels(figure, results, sharey=True, sharex=True)[0]
     for panel, name in zip(axes, results.datasets, strict=True):
         for place, key in enumerate(keys):
-            colour = _BLUE if key.startswith("paper") else _GREEN if key == "default" else _DARK
+            papers = key.startswith(("paper", "tuned"))
+            colour = _BLUE if papers else _GREEN if key == "default" else _DARK
             scores = results.score(name, key)
             mean, error = _means_and_errors([scores])
             panel.plot(scores, [place] * len(scores), "|", color=colour, alpha=0.45, ms=7)
@@ -128,18 +125,29 @@ def controls(figure: Figure, results: Results, keys: Sequence[str]) -> None:
     _legend(figure)
 
 
+def budgets(figure: Figure, results: Results) -> None:
+    """Errors against two-qubit gates × shots: a row for each size, a line for each ablation."""
+    axes = _panels(figure, results, len(SIZES), sharex=True, sharey="col")
+    variants = [("", "trained, with CX"), *((f"-{key}", label) for key, label, _ in ABLATIONS)]
+    for row, size in zip(axes, SIZES, strict=True):
+        for panel, name in zip(row, results.datasets, strict=True):
+            for suffix, label in variants:
+                key = f"size-{size}{suffix}"
+                gates = results.values(name, key, "two_qubit_gates").mean()
+                errors = np.array([results.errors(name, key, f"shots-{n}") for n in SCORING_SHOTS])
+                costs = gates * np.array(SCORING_SHOTS)
+                (line,) = panel.plot(costs, errors.mean(axis=1), "o-", ms=3, lw=1.2, label=label)
+                ends = errors.min(axis=1), errors.max(axis=1)
+                panel.fill_between(costs, *ends, color=line.get_color(), alpha=0.1, lw=0)
+            panel.set_xscale("log")
+            panel.set_yscale("symlog", linthresh=1)
+        row[0].set_ylabel(f"{size.capitalize()}: errors")
+    for panel in axes[-1]:
+        panel.set_xlabel("Two-qubit gates × shots, a flow")
+    _legend(figure)
+
+
 def coupling_map(figure: Figure, results: Results) -> None:
-    """Figure 5: the device's qubits and couplers, with those in use."""
-    runs = [results.runs(name, "device")[0] for name in results.datasets]
-    places, edges = np.array(runs[0]["coordinates"]), np.array(runs[0]["edges"])
-    used = np.isin(np.arange(len(places)), [qubit for run in runs for qubit in run["qubits"]])
-    panel: Axes = figure.subplots()
-    colours = np.where(used[edges].all(axis=1), _ORANGE, "#d0d5dd").tolist()
-    panel.add_collection(LineCollection(list(places[edges]), colors=colours, lw=2.5, zorder=1))
-    fills = np.where(used, _ORANGE, "#e7ecf2").tolist()
-    panel.scatter(places[:, 0], places[:, 1], s=230, c=fills, zorder=2)
-    for qubit, (x, y) in enumerate(places):
-        colour = "white" if used[qubit] else _DARK
-        panel.text(x, y, str(qubit), ha="center", va="center_baseline", size=6.5, color=colour)
-    panel.invert_yaxis()
-    panel.set_axis_off()
+    """Figure 5: the device's qubits and couplers, with those that the hardware preset uses."""
+    (run,) = results.runs(next(iter(results.datasets)), "device")
+    draw_lines(figure, run["edges"], np.array(run["coordinates"]), run["lines"])

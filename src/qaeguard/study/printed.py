@@ -49,3 +49,5 @@ TABLE_3_SECONDS = {"Bot-IoT": 353, "IoT-23": 212}
 TABLE_4 = {"IoT-23": (82.53, 79.69), "KDD99": (97.48, 97.19)}
 # The introduction's floors of accuracy, simulated and on ibm_fez.
 SIMULATED_FLOOR, DEVICE_FLOOR = 92, 83
+# Of Figure 3: noise raised the other sets' gradients, and this one's changed more smoothly.
+SMOOTHEST = "IoT-23"

@@ -5,12 +5,13 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from qaeguard.errors import InputError
+from qaeguard.files import replacing
 from qaeguard.model.history import Progress, silent
 from qaeguard.study import datasets
 from qaeguard.study.claims import Claim, judge
 from qaeguard.study.methods import catalogue
 from qaeguard.study.results import Results
-from qaeguard.study.tasks import Sizes, plan, run_tasks
+from qaeguard.study.tasks import Sizes, plan, run_tasks, saved_runs
 from qaeguard.study.writeup import Writeup
 
 
@@ -42,5 +43,7 @@ def run_study(
         raise InputError(f"{data} holds none of the paper's data sets")
     tasks = plan(found, catalogue(device=device), sizes)
     results = Results(tasks, run_tasks(tasks, output / "results", jobs, progress))
+    with replacing(output / "runs.csv") as stream:
+        saved_runs(tasks, output / "results").write_csv(stream)
     papers, ours = judge(results)
     return Writeup(results, sizes, output).write(papers, ours, skipped), papers + ours

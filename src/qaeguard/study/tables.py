@@ -10,8 +10,20 @@ import polars as pl
 from qaeguard.report.page import Cell
 from qaeguard.study import printed
 from qaeguard.study.claims import Claim
-from qaeguard.study.methods import NOISY, SWEEP, swept
+from qaeguard.study.experiment import SCORING_SHOTS
+from qaeguard.study.methods import (
+    COST_SWEEP,
+    NOISE_SWEEP,
+    NOISY,
+    READINGS,
+    SHOTS,
+    SHOTS_SWEEP,
+    at_cost,
+    at_noise,
+    at_shots,
+)
 from qaeguard.study.results import Estimate, Results
+from qaeguard.study.uncertainty import f1_is_too_high, smallest_test_set
 
 REGIMES = {"ideal": "paper", "noisy": NOISY}
 _METRICS = {"accuracy": "Accuracy", "precision": "Precision", "recall": "Recall", "f1": "F1"}
@@ -58,7 +70,7 @@ class Sheet(NamedTuple):
 
 def claims(results: Results, judged: list[Claim]) -> Sheet:
     """The verdicts, with their margins."""
-    rows = [[c.text, c.verdict, c.test, *c.margins.values()] for c in judged]
+    rows = [[c.text, c.verdict, c.test, *map(c.margins.get, results.datasets)] for c in judged]
     return Sheet(["Claim", "Verdict", "Margin", *results.datasets], rows, 3, "+.2f")
 
 
@@ -90,7 +102,7 @@ def table_2(results: Results, part: str) -> Sheet:
             ours.append(Estimate.of(results.score(name, key, "f1", part)))
             if part == "train":
                 theirs.append(round(printed.TABLE_2_SECONDS[name, regime]))
-                ours.append(float(np.median([run["seconds"] for run in results.runs(name, key)])))
+                ours.append(float(np.median(results.values(name, key, "seconds"))))
             else:
                 theirs[-1:] = [None] * 3
                 ours[-1:] = _scores(results, name, key, part, weighted=False)[1:]
@@ -100,27 +112,95 @@ def table_2(results: Results, part: str) -> Sheet:
 
 
 def table_3(results: Results) -> Sheet:
-    """The paper's runs on ibm_fez, and the hardware preset on its simulation."""
+    """The paper's runs on ibm_fez, and the paper and hardware presets on its simulation."""
     rows: list[list[Any]] = []
     for name in results.datasets:
         if name in printed.TABLE_3:
             scores, seconds = map(float, printed.TABLE_3[name]), printed.TABLE_3_SECONDS[name]
-            rows.append([name, "printed, ibm_fez", *scores, None, None, seconds])
-        (run,) = results.runs(name, "device")
-        costs = [sum(run["two_qubit_gates"]), round(run["device_seconds"])]
-        for source, part in (("ours, simulated device", "test"), ("ours, exact", "exact")):
-            ours = [score.value for score in _scores(results, name, "device", part, weighted=True)]
-            rows.append([name, source, *ours, sum(run[part]), *costs])
-            costs = [None, None]
-    header = ["Data", "Source", *_METRICS.values(), "Flows", "CZ a flow", "Device seconds"]
-    return Sheet(header, rows, 2)
+            rows.append([name, "printed", "ibm_fez", *scores, None, None, seconds])
+        for key in ("device-paper", "device"):
+            for run in results.runs(name, key):
+                costs: list[Any] = [sum(run["two_qubit_gates"]), round(run["device_seconds"])]
+                for source, part in (("simulated device", "test"), ("exact", "exact")):
+                    ours = [s.value for s in _scores(results, name, key, part, weighted=True)]
+                    rows.append([name, results.labels[key], source, *ours, sum(run[part]), *costs])
+                    costs = [None, None]
+    header = ["Data", "Model", "Run on", *_METRICS.values(), "Flows", "CZ a flow", "Device seconds"]
+    return Sheet(header, rows, 3)
+
+
+def uncertainty(results: Results) -> Sheet:
+    """The smallest test sets that fit the printed scores, and their intervals."""
+    rows: list[list[Any]] = []
+    for name in results.datasets:
+        runs = {regime: printed.TABLE_2[name, regime, "test"] for regime in REGIMES}
+        for regime, scores in (runs | {"ibm_fez": printed.TABLE_3.get(name)}).items():
+            if scores:
+                hits = smallest_test_set(scores)
+                note = "above the mean of precision and recall" if f1_is_too_high(scores) else ""
+                rows.append([name, regime, note, float(scores.accuracy), *hits, *hits.interval])
+    header = ["Data", "Run", "Printed F1", "Accuracy", "Correct", "Of rows", "Low end", "High end"]
+    return Sheet(header, rows, 3)
+
+
+def readings(results: Results) -> Sheet:
+    """Each reading's cross-validated accuracy on the training rows, then its test accuracy."""
+    rows = []
+    for suffix, kernel in (("", f"{SHOTS:,} shots"), ("-exact", "exact")):
+        for key, (label, _) in READINGS.items():
+            held = [results.values(name, key + suffix, "validation") for name in results.datasets]
+            tested = [results.score(name, key + suffix) for name in results.datasets]
+            rows.append([kernel, label, *map(Estimate.of, [100 * np.mean(held, axis=0), *tested])])
+    return Sheet(["Kernel", "Reading", "Cross-validated", *results.datasets], rows, 2, ".1f")
+
+
+def sweeps(results: Results) -> Sheet:
+    """Test accuracy by C and by shots."""
+    points = [
+        (f"C, {kernel}", f"{cost:g}", at_cost(cost, shots))
+        for shots, kernel in ((SHOTS, f"{SHOTS:,} shots"), (0, "exact"))
+        for cost in COST_SWEEP
+    ]
+    points += [("Shots", f"{n:,}" if n else "exact", at_shots(n)) for n in SHOTS_SWEEP]
+    rows = [[setting, value, *_accuracy(results, key)] for setting, value, key in points]
+    return Sheet(["Setting", "Value", *results.datasets], rows, 2, ".1f")
+
+
+def resources(results: Results) -> Sheet:
+    """Accuracy and training time, beside a small neural network's."""
+    rows: list[list[Any]] = []
+    for name in results.datasets:
+        theirs = printed.TABLE_2[name, "ideal", "test"].accuracy
+        rows.append([name, "printed", theirs, printed.TABLE_2_SECONDS[name, "ideal"]])
+        for key in ("paper", "network"):
+            seconds = float(np.median(results.values(name, key, "seconds")))
+            rows.append([name, results.labels[key], Estimate.of(results.score(name, key)), seconds])
+    return Sheet(["Data", "Method", "Accuracy", "Seconds to train"], rows, 2)
+
+
+def budgets(results: Results) -> Sheet:
+    """The errors of each size of the hardware preset and of its ablations, by shots."""
+    parts = [*(f"shots-{shots}" for shots in SCORING_SHOTS), "test"]
+    rows = [
+        [
+            name,
+            results.labels[key],
+            round(results.values(name, key, "two_qubit_gates").mean()),
+            *(Estimate.of(results.errors(name, key, part)) for part in parts),
+        ]
+        for name in results.datasets
+        for key in results.labels
+        if key.startswith("size-")
+    ]
+    shots = [f"{shots:,} shots" for shots in SCORING_SHOTS]
+    return Sheet(["Data", "Model", "Two-qubit gates", *shots, "Exact"], rows, 2, ",.0f")
 
 
 def table_4(results: Results) -> Sheet:
     """The one-class rival beside the paper's method."""
     rows: list[list[Any]] = []
     for name in results.datasets:
-        theirs = {"rival": printed.TABLE_4.get(name, (None, None))}
+        theirs = {"rival": printed.TABLE_4.get(name, (None, None)), "rival-no-pca": (None, None)}
         for regime, key in REGIMES.items():
             scores = printed.TABLE_2[name, regime, "test"]
             theirs[key] = scores.accuracy, scores.f1
@@ -131,21 +211,22 @@ def table_4(results: Results) -> Sheet:
     return Sheet(header, rows, 2)
 
 
+def _accuracy(results: Results, key: str) -> list[Estimate]:
+    return [Estimate.of(results.score(name, key)) for name in results.datasets]
+
+
 def accuracies(results: Results, keys: Sequence[str]) -> Sheet:
     """The test accuracy of some methods."""
-    rows = [
-        [results.labels[key], *(Estimate.of(results.score(n, key)) for n in results.datasets)]
-        for key in keys
-    ]
+    rows = [[results.labels[key], *_accuracy(results, key)] for key in keys]
     return Sheet(["Method", *results.datasets], rows)
 
 
-def sweep(results: Results) -> Sheet:
+def noise_sweep(results: Results) -> Sheet:
     """Accuracy by noise rate, with what noise and shots do to the Gram matrix."""
     rows = []
     for name in results.datasets:
-        for rate in (0, *SWEEP):
-            keys = swept(rate), swept(rate, forced=True)
+        for rate in (0, *NOISE_SWEEP):
+            keys = at_noise(rate), at_noise(rate, forced=True)
             values = [results.score(name, key) for key in keys]
             values += [
                 100 * results.history(name, keys[0], f) for f in ("kernel_diagonal", "repair")

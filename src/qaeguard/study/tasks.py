@@ -10,16 +10,19 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import polars as pl
 from joblib import Parallel, delayed
 
 from qaeguard.files import replacing
 from qaeguard.model.history import Progress
+from qaeguard.study import printed
+from qaeguard.study.controls import CANDIDATES
 from qaeguard.study.datasets import Dataset, Table
 from qaeguard.study.experiment import Outcome, run_experiment
 from qaeguard.study.methods import Method
 
 FORMAT = 1
-DEVICE_ROWS = 1000
+DEVICE_ROWS = 500
 _RELEASE = version("qaeguard")
 _log = logging.getLogger("qaeguard")
 
@@ -52,6 +55,7 @@ class Task:
             "data": self.dataset.digest,
             "detector": self.method.detector,
             "settings": self.method.settings and asdict(self.method.settings),
+            "candidates": CANDIDATES,
             "seed": self.seed,
             "rows": self.rows,
             "test_rows": self.test_rows,
@@ -76,11 +80,13 @@ def plan(datasets: Iterable[Dataset], methods: dict[str, Method], sizes: Sizes) 
     tasks = []
     for dataset in datasets:
         for key, method in methods.items():
+            sampled, seeds = method.rows == "sample", sizes.seeds
+            rows, test_rows = (sizes.rows, sizes.test_rows) if sampled else (None, None)
             if method.detector == "device":
-                tasks.append(Task(dataset, key, method, 0, None, min(sizes.test_rows, DEVICE_ROWS)))
-                continue
-            rows = (sizes.rows, sizes.test_rows) if method.rows == "sample" else (None, None)
-            tasks += [Task(dataset, key, method, seed, *rows) for seed in range(sizes.seeds)]
+                if sampled and dataset.source.name not in printed.TABLE_3:
+                    continue
+                seeds, test_rows = 1, min(sizes.test_rows, DEVICE_ROWS)
+            tasks += [Task(dataset, key, method, seed, rows, test_rows) for seed in range(seeds)]
     return sorted(tasks, key=lambda task: (task.method.detector != "device", bool(task.rows)))
 
 
@@ -92,11 +98,29 @@ def _run_and_save(
         stream.write(json.dumps({**definition, "outcome": outcome}).encode())
 
 
-def _saved(path: Path) -> Outcome | None:
+def _saved(path: Path) -> dict[str, Any] | None:
+    """Return a result's definition and outcome. A damaged one is None, and is worked out again."""
     try:
-        return json.loads(path.read_bytes())["outcome"]
-    except FileNotFoundError, ValueError, KeyError:  # A damaged result is worked out again.
+        result = json.loads(path.read_bytes())
+        return result if result["format"] == FORMAT and result["outcome"]["test"] else None
+    except FileNotFoundError, ValueError, KeyError, TypeError:
         return None
+
+
+def saved_runs(tasks: list[Task], folder: Path) -> pl.DataFrame:
+    """List the folder's results, also those of other releases or sizes, which have no `method`."""
+    keys = {task.id: task.key for task in tasks}
+    rows = [
+        {
+            "file": path.name,
+            "method": keys.get(path.stem),
+            **{name: result.get(name) for name in ("release", "data", "detector", "seed", "rows")},
+            **dict(zip(("tn", "fp", "fn", "tp"), result["outcome"]["test"], strict=True)),
+        }
+        for path in sorted(folder.glob("*.json"))
+        if (result := _saved(path))
+    ]
+    return pl.DataFrame(rows, infer_schema_length=None)
 
 
 def run_tasks(

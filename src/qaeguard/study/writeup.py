@@ -10,16 +10,18 @@ from qaeguard.files import replacing
 from qaeguard.report.page import Cell, Page
 from qaeguard.study import figures, printed, tables
 from qaeguard.study.claims import Claim
+from qaeguard.study.controls import CANDIDATES
 from qaeguard.study.methods import ABLATIONS, CLASSICAL, DEVICE, NOISE, SHOTS
 from qaeguard.study.results import Results
 from qaeguard.study.tasks import Sizes
 
 _PAPER = "Modeling Quantum Autoencoder Trainable Kernel for IoT Anomaly Detection"
 _SAMPLED = [
-    "paper",
+    *("tuned-exact", "tuned", "paper"),
     *(f"paper-{suffix}" for suffix, _, _ in ABLATIONS),
-    *("paper-joint", "paper-exact", "default", "rival"),
+    *("paper-joint", "default", "rival", "rival-no-pca", "classical"),
     *CLASSICAL,
+    "majority",
 ]
 
 
@@ -71,7 +73,8 @@ class Writeup:
         self._claims(
             "claims",
             papers,
-            "Margins are in percentage points, and methods are paired by seed, on the same rows. "
+            "Margins are in percentage points unless they say otherwise, "
+            "and methods are paired by seed, on the same rows. "
             "A claim holds where its margin's interval is above zero, fails where it is below, and "
             "is otherwise not shown. A sweep's best rate has a wider interval, for being picked; "
             "nothing else is corrected for the number of tests, so trust no narrow result alone.",
@@ -82,9 +85,13 @@ class Writeup:
             "Like questions, asked of qaeguard's own presets. On whole files the seeds share one "
             "test set, so a margin of a few flows may not carry over to another.",
         )
+        self._uncertainty()
+        self._controls()
+        self._tuning()
         self._accuracy()
         self._training()
         self._noise()
+        self._budgets()
         if "device" in self._results.labels:
             self._device()
         self._page.heading("Data")
@@ -102,14 +109,16 @@ class Writeup:
         page.tiles(
             (
                 f"The paper's method on {name}",
-                f"{results.score(name, 'paper').mean():.1f}%",
+                f"{results.score(name, 'tuned').mean():.1f}%",
+                f"exact {results.score(name, 'tuned-exact').mean():.1f}% · "
                 f"printed {printed.TABLE_2[name, 'ideal', 'test'].accuracy:.1f}% · "
-                f"boosted trees {results.score(name, 'trees').mean():.1f}%",
+                f"classical {results.score(name, 'classical').mean():.1f}%",
             )
             for name in results.datasets
         )
         page.text(
-            f"These are test accuracies. Each figure is the mean of {seeds} "
+            f"These are test accuracies, tuned on the training rows. "
+            f"Each figure is the mean of {seeds} "
             f"seed{'s' * (seeds > 1)}, ± half its 95% interval. "
             f"A seed draws up to {rows:,} training rows and {test_rows:,} test rows, which all "
             f"methods share. The paper's method takes {SHOTS:,} shots a circuit; “noisy” adds "
@@ -121,20 +130,65 @@ class Writeup:
         for line in skipped:
             page.text(line, warning=True)
 
-    def _accuracy(self) -> None:
+    def _uncertainty(self) -> None:
+        self._page.heading("How exact are the printed figures?")
+        self._table(
+            "uncertainty",
+            tables.uncertainty(self._results),
+            "The paper gives no test sizes. These are the smallest that fit its printed scores, "
+            "with their 95% Wilson intervals. A larger set could fit too, so this is the reading "
+            "most generous to a reproduction. An F1 above the mean of its precision and recall "
+            "cannot come from the same run, and may be a slip of transcription.",
+        )
+
+    def _tuning(self) -> None:
+        self._page.heading("Readings of the paper, and sweeps")
+        self._table(
+            "readings",
+            tables.readings(self._results),
+            "The latent size and the kernel's width. The cross-validated accuracy is on training "
+            "rows, before SPSA, and averaged over the data sets; the others are on test rows.",
+        )
+        self._table(
+            "sweeps",
+            tables.sweeps(self._results),
+            "The paper preset by C and by shots. The kernel stays at its cross-validated scale, "
+            "without SPSA. No verdict is taken from these test scores.",
+        )
+
+    def _budgets(self) -> None:
+        self._page.heading("Where do the quantum stages earn their place?")
+        self._figure(
+            "budgets",
+            figures.budgets,
+            "The hardware preset at three sizes, trained and tested on the whole files, and scored "
+            "with 16 to 1,024 shots on noiseless gates: the seeds' mean and range. Without the "
+            "trained layers' CX gates the loaded states are still entangled.",
+            7.2,
+        )
+        self._table(
+            "budgets",
+            tables.budgets(self._results),
+            "False alarms plus missed attacks. The gates are those of a flow's two circuits, "
+            "with the loading and the final rotation.",
+        )
+
+    def _controls(self) -> None:
         results = self._results
         self._page.heading("Controls")
         self._figure(
             "controls",
             partial(figures.controls, keys=_SAMPLED),
             "All methods on the same samples: each seed, the mean and its interval.",
-            3.9,
+            5.0,
         )
         self._table(
             "controls",
             tables.accuracies(results, _SAMPLED),
-            "Test accuracy in per cent. The paper preset, the rival and the classical detectors "
-            "each choose among six candidates on their training rows; the default preset has one.",
+            f"Test accuracy in per cent. Each reading of the paper, each rival and each classical "
+            f"detector chooses among {CANDIDATES} settings by cross-validation on its training "
+            "rows. A “tuned” row then takes, by the same scores, the best of four readings or of "
+            "four classical detectors. The default preset is not tuned.",
         )
         self._table(
             "controls-whole",
@@ -142,23 +196,33 @@ class Writeup:
             "Trained and tested on the whole files, with nothing tuned. Seeds share their rows "
             "here, so the intervals leave out the test set's own sampling error.",
         )
+        self._table(
+            "resources",
+            tables.resources(results),
+            "The paper's claim about deep learning's resources. Our seconds are CPU time, with the "
+            "search; the paper preset's are those of our simulator, and say nothing of a device.",
+        )
+
+    def _accuracy(self) -> None:
+        results = self._results
         self._page.heading("Table II: accuracy on the simulator")
         self._table(
             "table-2-test",
             tables.table_2(results, "test"),
-            "Test rows, in per cent. The paper does not say how it averages: precision, recall and "
+            "The paper preset on test rows, in per cent. "
+            "The paper does not say how it averages: precision, recall and "
             "F1 are weighted over both classes, and then given for attacks alone.",
         )
         self._table(
             "table-2-train",
             tables.table_2(results, "train"),
-            "Training rows. Our seconds are the median time to train, on one worker process.",
+            "Training rows. Our seconds are the median CPU time to train.",
         )
         self._page.heading("Table IV: the one-class rival")
         self._table(
             "table-4",
             tables.table_4(results),
-            "The rival is rebuilt from the paper's description: eight principal components, an "
+            "The rival is rebuilt from the paper's description: sixteen principal components, an "
             "autoencoder trained on benign rows, and a one-class SVM on the same quantum kernel.",
         )
 
@@ -199,10 +263,10 @@ class Writeup:
             "a ridge to the SVM, so the sweep is run both ways."
         )
         caption = "The paper preset, trained and scored at each rate."
-        self._figure("noise-sweep", figures.sweep, caption, 3.1)
+        self._figure("noise-sweep", figures.noise_sweep, caption, 3.1)
         self._table(
             "noise-sweep",
-            tables.sweep(self._results),
+            tables.noise_sweep(self._results),
             "All in per cent. The repair is the relative change, in the Frobenius norm, that made "
             "the last sampled Gram matrix positive semi-definite.",
         )
@@ -212,9 +276,10 @@ class Writeup:
         self._table(
             "table-3",
             tables.table_3(self._results),
-            f"Ours is the hardware preset, not the paper's method: one seed, {SHOTS:,} shots and "
-            f"two circuits a flow on {DEVICE}, a simulation of ibm_fez from a stored calibration. "
-            "Its device seconds are an estimate. The paper's Time column has no unit.",
+            f"Both presets were trained on the simulator, and scored on {DEVICE}, a simulation of "
+            f"ibm_fez from a stored calibration: one seed, {SHOTS:,} shots, two circuits a flow. "
+            "The hardware preset is our own model, not the paper's. Device seconds are an upper "
+            "estimate. The paper's Time column has no unit.",
         )
-        caption = f"Figure 5. The coupling map of {DEVICE}, with the qubits in use."
+        caption = f"Figure 5. The coupling map of {DEVICE}, with the hardware preset's qubits."
         self._figure("figure-5", figures.coupling_map, caption, 5.2)
