@@ -10,19 +10,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qaeguard.hosts.behaviours import ATTACK, BEHAVIOURS, FLOOD, SCAN
+from qaeguard.hosts.behaviours import ATTACK, BEACON, BEHAVIOURS, FLOOD, NEW_PEER, SCAN
 from qaeguard.hosts.clock import HOUR, MINUTE
 from qaeguard.hosts.enrichment import SILENCE, add_flow
-from qaeguard.hosts.records import FLOWS, TOTALS, record
+from qaeguard.hosts.records import FLOWS, PACKETS_SENT, TOTALS, record
 from qaeguard.hosts.table import Table, claim, find, is_new, keep, mix, new_table
 from qaeguard.quantum.jit import kernel, routine
 
-MAX_OPEN = 4096  # Incidents. Past it, the one with the least evidence ends.
+MAX_OPEN = 4096
+_DISPLACEMENT = 2.0  # With that many open, a case needs this much more evidence than the weakest.
 TOP = 24  # The peers and the ports that an incident lists.
 _FADING = 3 * HOUR  # The time constant of evidence.
 _MEDIUM, _HIGH = 30.0, 1000.0  # The evidence from which an incident has these severities.
 _CALM = 10 * MINUTE  # After a report, a higher severity waits this long, so as to come only once.
 _FLOW_MODEL_VOTE = 1e-6  # A flow model's verdict names an incident only if nothing else does.
+_CALLING = BEACON, NEW_PEER  # These differ only in degree, and share an incident.
+# However sure the model is, a word such as "scan" is not true of fewer flows, nor "flood" of fewer
+# packets. These can only hold an incident back.
+_FEWEST_ALARMS = tuple(
+    {"beacon": 4, "scan": 10, "brute-force": 5, "new-peer": 3}.get(name, 0) for name in BEHAVIOURS
+)
+_FEWEST_PACKETS = 200
 
 ALARM = record(("row", "i8"), ("behaviour", "i8"), ("incident", "i8"), doubles="weight decision")
 _VOTES = ("votes", "f8", len(BEHAVIOURS))
@@ -55,30 +63,42 @@ INCIDENT = record(
     doubles="""evidence peak decision last ends reported escalation
         first_time detected_time last_time""",
 )
+_PEERS, _SERVICES = range(2)
 _MEMBER = record(doubles="flows")
-_STATE = record(("serial", "i8"), ("slots", "i8"), ("opened", "i8"), doubles="due")
+_COUNTED = record(TOTALS, doubles="latest last")  # `latest` numbers the last flow with an alarm.
+_STATE = record(
+    ("serial", "i8"),  # The last one given.
+    ("slots", "i8"),  # How many were ever used.
+    ("open", "i8"),
+    ("opened", "i8"),  # The slot that was just opened, or −1.
+    ("refused", "i8"),  # The alarms that found no room for an incident.
+    ("weakest", "f8"),  # The least peak of evidence, when there was last no room.
+    ("due", "f8"),  # No incident needs a report before this moment.
+)
 
 
 class Book(NamedTuple):
     """The open incidents and what feeds them.
 
     Attributes:
-        state: (1,) the last serial number, how many slots were ever used, the slot that was just
-            opened or −1, and the moment at which some incident may next be due for a report.
         incidents: (MAX_OPEN + 1,) by slot.
-        members: the flows of each peer and each service of each incident.
+        members: the flows of each peer and each service of each incident, and the hosts that
+            may have one.
+        counted: what cases have counted of each conversation.
     """
 
     state: np.ndarray
     incidents: np.ndarray
     cases: Table
     members: Table
+    counted: Table
 
 
 def new_book() -> Book:
     """Return a book without incidents."""
-    state = np.array([(0, 0, -1, np.inf)], _STATE)
-    tables = new_table(CASE, 1 << 16), new_table(_MEMBER, 1 << 18)
+    state = np.zeros(1, _STATE)
+    state["opened"], state["due"] = -1, np.inf
+    tables = new_table(CASE, 1 << 15), new_table(_MEMBER, 1 << 18), new_table(_COUNTED, 1 << 16)
     return Book(state, np.zeros(MAX_OPEN + 1, INCIDENT), *tables)
 
 
@@ -107,6 +127,11 @@ def _case_key(book: Book, behaviour: int, flow: Any, note: Any, service: int) ->
 
 
 @routine
+def _member_key(incident: Any, kind: int, high: np.uint64, low: np.uint64) -> np.uint64:
+    return mix(mix(2 * incident.serial + kind, high), low)
+
+
+@routine
 def _rank(
     book: Book,
     incident: Any,
@@ -117,7 +142,7 @@ def _rank(
     flows: float,
 ) -> None:
     """Count flows for a peer or a service, and keep the busiest in the ranking."""
-    entry = claim(book.members, mix(mix(2 * incident.serial + kind, high), low))
+    entry = claim(book.members, _member_key(incident, kind, high, low))
     new = is_new(entry)
     keep(entry, incident.ends)
     member = book.members.rows[entry.row]
@@ -136,24 +161,37 @@ def _rank(
 
 
 @routine
+def _belongs(book: Book, incident: Any, case: Any, flow: Any) -> bool:
+    """Tell whether a case has an incident's behaviour, or is more of its traffic to a peer."""
+    named, behaviour = _winner(incident.votes), _winner(case.votes)
+    if named == behaviour or (named in _CALLING and behaviour in _CALLING):
+        return True
+    key = _member_key(incident, _PEERS, flow.peer[0], flow.peer[1])
+    flows = book.members.rows[find(book.members, key)].flows
+    if named == SCAN:  # Some of its probes look like something else. A command channel has more.
+        return 2 * flows >= case.totals[FLOWS]
+    return flows > 0 and behaviour != SCAN
+
+
+@routine
 def _slot_for(book: Book, case: Any, flow: Any, note: Any) -> int:
-    """Return the open incident that a case belongs to, or open one."""
-    state, behaviour, free = book.state[0], _winner(case.votes), -1
-    for slot in range(state.slots):
+    """Return the open incident that a case belongs to, or open one; −1 if there is no room."""
+    state, host_key = book.state[0], mix(flow.identity, 0)
+    for slot in range(state.slots if find(book.members, host_key) else 0):
         incident = book.incidents[slot]
-        if incident.serial == 0:
-            free = slot if free < 0 else free
-        elif incident.identity == flow.identity:
-            named, peer = _winner(incident.votes), incident.lead.peer
-            same_peer = peer[0] == flow.peer[0] and peer[1] == flow.peer[1]
-            if named == behaviour or (same_peer and named != SCAN and behaviour != SCAN):
-                return slot
-    if free < 0:
-        free, state.slots = state.slots, state.slots + 1
+        if incident.identity == flow.identity and _belongs(book, incident, case, flow):
+            return slot
+    if state.open >= MAX_OPEN and case.evidence < _DISPLACEMENT * state.weakest:
+        state.refused += 1
+        return -1
+    free = state.slots if state.open == state.slots else 0
+    while book.incidents[free].serial:
+        free += 1
+    state.slots, state.open = max(state.slots, free + 1), state.open + 1
     state.serial, state.opened = state.serial + 1, free
     incident = book.incidents[free]
     incident.serial, incident.identity = state.serial, flow.identity
-    incident.id = mix(mix(note.conversation, behaviour), np.int64(note.logged_time * 1000))
+    incident.id = mix(mix(note.conversation, _winner(case.votes)), np.int64(note.logged_time * 1000))
     incident.first_time, incident.detected_time = case.first_time, note.logged_time
     incident.last, incident.escalation = note.moment, np.inf
     return free
@@ -166,7 +204,8 @@ def _take_lead(lead: Any, case: Any, flow: Any, note: Any, service: int, whole: 
     lead.peer[0], lead.peer[1], lead.service = flow.peer[0], flow.peer[1], service
     lead.first_time, lead.last_time = case.first_time, flow.time
     lead.gap_squares, lead.history = note.gap_squares, note.history
-    lead.other_hosts, lead.whole, lead.in_baseline = note.other_hosts, whole, note.in_baseline
+    lead.other_hosts, lead.in_baseline = note.other_hosts, note.in_baseline
+    lead.whole = whole and case.totals[FLOWS] == note.totals[FLOWS]
 
 
 @routine
@@ -183,8 +222,42 @@ def _raise(book: Book, incident: Any, weight: float, note: Any, opening: bool) -
 
 
 @routine
-def _add(book: Book, alarm: Any, flow: Any, note: Any, gain: np.ndarray, repeated: bool) -> None:
-    """Add one alarm. `gain` is scratch space; a `repeated` flow has just been counted."""
+def _count(book: Book, flow: Any, note: Any, whole: bool, gain: np.ndarray) -> None:
+    """Write the totals that an alarm brings and that no case has counted yet.
+
+    They are its flow's or, if `whole`, also those of the earlier flows of its conversation.
+    """
+    entry = claim(book.counted, note.conversation)
+    counted = book.counted.rows[entry.row]
+    if (
+        note.totals[FLOWS] < counted.latest
+        or (note.totals[FLOWS] == 1
+        and note.moment > counted.last)
+    ):
+        book.counted.rows[entry.row] = book.counted.rows[0]  # The conversation has started again.
+    keep(entry, note.moment + min(note.totals[FLOWS] * MINUTE, SILENCE))
+    gain[:] = 0
+    if whole:
+        for place in range(len(gain)):
+            gain[place] = note.totals[place] - counted.totals[place]
+    elif note.totals[FLOWS] != counted.latest:  # Both models may flag one flow.
+        add_flow(gain, flow, note.failed > 0)
+    for place in range(len(gain)):
+        counted.totals[place] += gain[place]
+    counted.latest, counted.last = note.totals[FLOWS], note.moment
+
+
+@routine
+def _is_ripe(case: Any) -> bool:
+    behaviour = _winner(case.votes)
+    packets = max(case.totals[PACKETS_SENT], case.totals[FLOWS])
+    enough = case.votes[behaviour] >= _FEWEST_ALARMS[behaviour]
+    return case.evidence >= 1 and enough and (behaviour != FLOOD or packets >= _FEWEST_PACKETS)
+
+
+@routine
+def _add(book: Book, alarm: Any, flow: Any, note: Any, gain: np.ndarray) -> None:
+    """Add one alarm. `gain` is scratch space."""
     service = np.int64(flow.protocol) << 16 | flow.port
     key = _case_key(book, alarm.behaviour, flow, note, service)
     entry = claim(book.cases, key)
@@ -196,26 +269,20 @@ def _add(book: Book, alarm: Any, flow: Any, note: Any, gain: np.ndarray, repeate
 
     # A strange conversation counts whole, with the flows before and between its alarms.
     whole = key == note.conversation and not note.known
-    since = note.since_time if whole else flow.time
+    _count(book, flow, note, whole, gain)
+    since = note.since_time if whole and gain[FLOWS] > 1 else flow.time
     case.first_time = min(case.first_time, since) if case.totals[FLOWS] else since
-    gain[:] = 0
-    if whole and since <= case.first_time and note.totals[FLOWS] >= case.totals[FLOWS]:
-        for place in range(len(gain)):
-            gain[place] = note.totals[place] - case.totals[place]
-    elif not repeated:
-        whole = False
-        add_flow(gain, flow, note.failed > 0)
     for place in range(len(gain)):
         case.totals[place] += gain[place]
     vote = 1.0 if alarm.behaviour < ATTACK else _FLOW_MODEL_VOTE
     case.votes[alarm.behaviour] += vote
     elapsed, case.last = max(note.moment - case.last, 0.0), note.moment
     case.evidence = case.evidence * math.exp(-elapsed / _FADING) + alarm.weight
-    if not (member or case.evidence >= 1):
-        return
-
     if not member:
-        case.slot = _slot_for(book, case, flow, note)
+        slot = _slot_for(book, case, flow, note) if _is_ripe(case) else -1
+        if slot < 0:
+            return
+        case.slot = slot
     incident = book.incidents[case.slot]
     case.serial = alarm.incident = incident.serial
     if member:
@@ -229,14 +296,16 @@ def _add(book: Book, alarm: Any, flow: Any, note: Any, gain: np.ndarray, repeate
     incident.first_time = min(incident.first_time, case.first_time)
     incident.last_time = max(incident.last_time, flow.time + flow.duration)
     incident.ends = max(incident.ends, note.moment + SILENCE + flow.duration)
+    host_entry = claim(book.members, mix(flow.identity, 0))
+    keep(host_entry, incident.ends + SILENCE)
     incident.decision = max(incident.decision, alarm.decision)
     weight = alarm.weight if member else case.evidence
     _raise(book, incident, weight, note, book.state[0].opened >= 0)
     one_peer = key == note.conversation or key == note.pair
     flows = case.totals[FLOWS] if one_peer and not member else gain[FLOWS]
-    _rank(book, incident, incident.peers, 0, flow.peer[0], flow.peer[1], flows)
+    _rank(book, incident, incident.peers, _PEERS, flow.peer[0], flow.peer[1], flows)
     flows = case.totals[FLOWS] if key == note.conversation and not member else gain[FLOWS]
-    _rank(book, incident, incident.services, 1, np.uint64(0), np.uint64(service), flows)
+    _rank(book, incident, incident.services, _SERVICES, np.uint64(0), np.uint64(service), flows)
     if case.totals[FLOWS] >= incident.lead.totals[FLOWS]:
         _take_lead(incident.lead, case, flow, note, service, whole)
 
@@ -259,6 +328,5 @@ def accumulate(
         row = alarms[at].row
         if state.opened >= 0 or notes[row].clock >= state.due:
             return at
-        repeated = at > 0 and alarms[at - 1].row == row and alarms[at - 1].incident > 0
-        _add(book, alarms[at], flows[row], notes[row], scratch, repeated)
+        _add(book, alarms[at], flows[row], notes[row], scratch)
     return len(alarms)

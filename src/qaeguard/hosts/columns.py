@@ -21,6 +21,7 @@ class Column(IntEnum):
 
     # Its conversation.
     flows = auto()  # Since the last silence of six hours.
+    span = auto()  # The seconds since the first of them.
     flows_in_minute = auto()
     flows_in_hour = auto()
     active_minutes = auto()  # Of the last 64.
@@ -28,8 +29,10 @@ class Column(IntEnum):
     gap = auto()  # The running geometric mean of the time between flows.
     gap_deviation = auto()  # The running mean deviation of its logarithm.
     size_deviation = auto()  # The same for the bytes sent.
+    reply_deviation = auto()  # And for the bytes received.
+    host_share = auto()  # Of all its host's flows in an hour.
     silent_share = auto()  # Of flows that got no reply.
-    empty_share = auto()  # Of TCP flows whose reply held no data, as a refusal's does not.
+    refused_share = auto()
     source_port_reuse = auto()  # High for one long connection that a sensor cuts into pieces.
     bytes_sent_in_hour = auto()
     upload_ratio = auto()  # Those bytes over the bytes received.
@@ -53,6 +56,9 @@ class Column(IntEnum):
     network_novelty = auto()
     port_novelty = auto()
     host_networks = auto()  # Outside networks that answered the host, in a week; time aside.
+    host_ports = auto()  # The same for outside ports. They are many on a peer-to-peer client.
+    host_peers_in_hour = auto()  # New peers that answered it.
+    network_peers = auto()  # Its peers in this one's network, as a cloud's or a CDN's are.
     company = auto()  # The host's other new peers in the minute when it first contacted this one.
     other_hosts = auto()  # Those that have contacted this peer.
 

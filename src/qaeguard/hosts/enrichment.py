@@ -33,7 +33,7 @@ KNOWN = -1.0
 _MAX_HISTORY = 72.0  # Hours. A longer baseline makes a new peer no stranger.
 _SMOOTHING = 16  # A running mean covers about this many flows.
 _BURST = 1.0  # Seconds. Flows closer than this, such as parallel requests, are one event.
-_HEADERS_V4, _HEADERS_V6 = 64, 84  # The most bytes of a TCP packet without data.
+_LARGEST_SYN, _LARGEST_RESET, _IPV6_EXTRA = 64, 46, 20  # Bytes; Ethernet pads a reset to 46.
 
 
 @routine
@@ -44,6 +44,12 @@ def _decay(elapsed: float, period: float) -> np.float32:
     base *= base
     base *= base
     return np.float32(1) / (base * base) if x < 3 else np.float32(0)
+
+
+@routine
+def _flushed(count: float) -> float:
+    """Round a count that has decayed away to zero, before it is subnormal and slow."""
+    return count if count > 1e-6 else 0.0
 
 
 @routine
@@ -83,16 +89,18 @@ def _bit_count(bits: np.uint64) -> int:
 
 
 @routine
-def _replies(flow: Any) -> tuple[bool, bool]:
-    """Tell whether a flow got no reply, and whether it got one without data."""
+def _failure(flow: Any) -> tuple[bool, bool]:
+    """Tell whether a flow got no reply, and whether it was refused. Not all sensors log flags."""
+    sent, received = flow.packets_sent, flow.packets_received
     if flow.protocol != TCP:
-        return flow.packets_received == 0, False
-    headers = _HEADERS_V4 if is_ipv4(flow.peer) else _HEADERS_V6
-    if flow.bytes_sent > headers * flow.packets_sent:
+        return received == 0, False
+    wider = 0 if is_ipv4(flow.peer) else _IPV6_EXTRA
+    if flow.bytes_sent > (_LARGEST_SYN + wider) * sent:
         return False, False  # Data shows a handshake, even if the sensor sees one direction.
-    if flow.packets_received == 0:
+    if received == 0:
         return True, False
-    return False, flow.bytes_received <= headers * flow.packets_received
+    resets = flow.bytes_received <= (_LARGEST_RESET + wider) * received
+    return False, resets and (received == 1 or received == sent)
 
 
 @routine
@@ -127,8 +135,11 @@ def _host(memory: Memory, flow: Any, moment: float, failed: bool) -> Any:
     if host.last == 0:
         host.first = host.last = moment
     elapsed = _advance(entry, host, moment, not failed)
-    host.networks *= _decay(elapsed, 7 * DAY)
-    host.company *= _decay(elapsed, MINUTE)
+    weekly = _decay(elapsed, 7 * DAY)
+    host.networks, host.ports = host.networks * weekly, host.ports * weekly
+    hourly = _decay(elapsed, HOUR)
+    host.in_hour, host.peers = host.in_hour * hourly + 1, _flushed(host.peers * hourly)
+    host.company = _flushed(host.company * _decay(elapsed, MINUTE))
     seen, usual = host.seen, host.usual
     if usual.flows == 0 and moment - host.first > DAY:
         usual.flows, usual.bytes_sent, usual.failed = seen.flows, seen.bytes_sent, seen.failed
@@ -146,16 +157,18 @@ def _host(memory: Memory, flow: Any, moment: float, failed: bool) -> Any:
 
 
 @routine
-def _rhythm(talk: Any, flow: Any, silent: bool, empty: bool) -> None:
+def _rhythm(talk: Any, flow: Any, silent: bool, refused: bool) -> None:
     """Update a conversation's running means with its next flow."""
     count = talk.totals[FLOWS]
     step = np.float32(1 / min(count + 1, _SMOOTHING))
     talk.silent += step * (silent - talk.silent)
-    talk.empty += step * (empty - talk.empty)
+    talk.refused += step * (refused - talk.refused)
     log_size = math.log(np.float32(1) + flow.bytes_sent)
+    log_reply = math.log(np.float32(1) + flow.bytes_received)
     if count:
         later = np.float32(1 / min(count, _SMOOTHING))
         talk.size_deviation += later * (abs(log_size - talk.log_size) - talk.size_deviation)
+        talk.reply_deviation += later * (abs(log_reply - talk.log_reply) - talk.reply_deviation)
         talk.reuse += later * ((flow.source_port == talk.source_port) - talk.reuse)
         gap = np.float32(abs(flow.time - talk.latest_time))
         talk.gap_squares += gap * gap
@@ -165,6 +178,7 @@ def _rhythm(talk: Any, flow: Any, silent: bool, empty: bool) -> None:
             talk.gap_deviation += second * (abs(log_gap - talk.log_gap) - talk.gap_deviation)
         talk.log_gap += later * (log_gap - talk.log_gap)
     talk.log_size += step * (log_size - talk.log_size)
+    talk.log_reply += step * (log_reply - talk.log_reply)
     talk.source_port, talk.latest_time = flow.source_port, flow.time
 
 
@@ -180,15 +194,15 @@ def add_flow(totals: np.ndarray, flow: Any, failed: bool) -> None:
 
 
 @routine
-def _converse(talk: Any, flow: Any, elapsed: float, silent: bool, empty: bool) -> None:
+def _converse(talk: Any, flow: Any, elapsed: float, silent: bool, refused: bool) -> None:
     """Update a conversation with its next flow."""
     if elapsed > SILENCE + flow.duration or talk.totals[FLOWS] == 0:
         talk.totals[:] = 0
         talk.since_time, talk.gap_squares = flow.time, 0
-        talk.gap_deviation = talk.size_deviation = talk.log_gap = talk.reuse = 0
+        talk.reuse = 0
     talk.since_time = min(talk.since_time, flow.time)
-    _rhythm(talk, flow, silent, empty)
-    add_flow(talk.totals, flow, silent or empty)
+    _rhythm(talk, flow, silent, refused)
+    add_flow(talk.totals, flow, silent or refused)
     talk.minutes = _marked(talk.minutes, talk.last - elapsed, talk.last, MINUTE)
     talk.quarters = _marked(talk.quarters, talk.last - elapsed, talk.last, 15 * MINUTE)
     hourly = _decay(elapsed, HOUR)
@@ -214,6 +228,7 @@ def _write_flow(out: np.ndarray, flow: Any, service: int) -> None:
 def _write_conversation(out: np.ndarray, talk: Any) -> None:
     count = talk.totals[FLOWS]
     out[Column.flows.value] = count
+    out[Column.span.value] = talk.latest_time - talk.since_time
     out[Column.flows_in_minute.value] = talk.in_minute
     out[Column.flows_in_hour.value] = talk.in_hour
     out[Column.active_minutes.value] = _bit_count(talk.minutes)
@@ -221,8 +236,9 @@ def _write_conversation(out: np.ndarray, talk: Any) -> None:
     out[Column.gap.value] = math.exp(talk.log_gap) - _BURST if count > 1 else np.nan
     out[Column.gap_deviation.value] = talk.gap_deviation if count > 2 else np.nan
     out[Column.size_deviation.value] = talk.size_deviation if count > 1 else np.nan
+    out[Column.reply_deviation.value] = talk.reply_deviation if count > 1 else np.nan
     out[Column.silent_share.value] = talk.silent
-    out[Column.empty_share.value] = talk.empty
+    out[Column.refused_share.value] = talk.refused
     out[Column.source_port_reuse.value] = talk.reuse
     out[Column.bytes_sent_in_hour.value] = talk.sent
     out[Column.upload_ratio.value] = (talk.sent + 100) / (talk.received + 100)
@@ -241,12 +257,12 @@ def _outgoing(
     flow: Any,
     service: int,
     silent: bool,
-    empty: bool,
+    refused: bool,
     out: np.ndarray,
     note: Any,
 ) -> None:
     """Update the tables with a flow that a home host opened, and write its columns."""
-    site, moment, failed = memory.site[0], note.moment, silent or empty
+    site, moment, failed = memory.site[0], note.moment, silent or refused
     peer_key = mix(flow.peer[0], flow.peer[1])
     service_port = np.int64(flow.protocol) << 16 | flow.port
     note.pair = mix(flow.identity, peer_key)
@@ -268,7 +284,8 @@ def _outgoing(
         talk.trusted, talk.history = moment, history
     if is_new(pair_entry):
         pair.trusted, pair.history, pair.company = moment, history, host.company
-        host.company += not failed
+        host.company, host.peers = host.company + (not failed), host.peers + (not failed)
+        network.peers += not failed
         host.seen.new_peers += 1
     if is_new(pair_entry) or is_new(peer_entry):
         peer.hosts += 1
@@ -276,26 +293,28 @@ def _outgoing(
         port.history = history
     if is_new(network_entry):
         network.history = history
-    if flow.scope == OUTBOUND and service != TIME and not (failed or network.answered):
-        network.answered = 1
-        host.networks += 1
+    if flow.scope == OUTBOUND and service != TIME and not failed:
+        host.networks, network.answered = host.networks + 1 - network.answered, 1
+        host.ports, port.answered = host.ports + 1 - port.answered, 1
 
     elapsed = _advance(talk_entry, talk, moment, not failed)
     afresh = new_talk or elapsed > HOUR
     if talk.last - elapsed < site.baseline_end <= moment:
         talk.totals[FLOWS] = 0  # An incident does not count the baseline's flows.
-    _converse(talk, flow, elapsed, silent, empty)
+    _converse(talk, flow, elapsed, silent, refused)
 
     elapsed = _advance(pair_entry, pair, moment, not failed)
     pair.in_minute = pair.in_minute * _decay(elapsed, MINUTE) + 1
-    pair.failed_ports = pair.failed_ports * _decay(elapsed, 6 * HOUR) + (afresh and failed)
+    pair.failed_ports = _flushed(pair.failed_ports * _decay(elapsed, 6 * HOUR)) + (
+        afresh and failed
+    )
     peer_entry.expiry = max(peer_entry.expiry, pair_entry.expiry)
 
     elapsed = _advance(port_entry, port, moment, not failed)
     slowly = _decay(elapsed, 6 * HOUR)
-    port.peers_in_minute = port.peers_in_minute * _decay(elapsed, MINUTE) + afresh
-    port.peers = port.peers * slowly + afresh
-    port.failed_peers = port.failed_peers * slowly + (afresh and failed)
+    port.peers_in_minute = _flushed(port.peers_in_minute * _decay(elapsed, MINUTE)) + afresh
+    port.peers = _flushed(port.peers * slowly) + afresh
+    port.failed_peers = _flushed(port.failed_peers * slowly) + (afresh and failed)
     port.in_hour = port.in_hour * _decay(elapsed, HOUR) + 1
     port.seconds = port.seconds * _decay(elapsed, DAY) + flow.duration
     _advance(network_entry, network, moment, not failed)
@@ -304,6 +323,7 @@ def _outgoing(
     known_network = known_pair or network.first < pair.first - HOUR
     known_port = known_talk or port.first < talk.first - HOUR
     _write_conversation(out, talk)
+    out[Column.host_share.value] = talk.in_hour / host.in_hour
     out[Column.peer_flows_in_minute.value] = pair.in_minute
     out[Column.peer_failed_ports.value] = pair.failed_ports
     out[Column.port_peers_in_minute.value] = port.peers_in_minute
@@ -316,6 +336,9 @@ def _outgoing(
     out[Column.network_novelty.value] = _novelty(known_network, network.history)
     out[Column.port_novelty.value] = _novelty(known_port, port.history)
     out[Column.host_networks.value] = host.networks
+    out[Column.host_ports.value] = host.ports
+    out[Column.host_peers_in_hour.value] = host.peers
+    out[Column.network_peers.value] = network.peers
     out[Column.company.value] = pair.company
     out[Column.other_hosts.value] = peer.hosts - 1
 
@@ -360,11 +383,11 @@ def enrich(
             site.first_time = flow.time
         site.first_time, site.last_time = min(site.first_time, flow.time), max(site.last_time, end)
         if flow.scope != FOREIGN:
-            silent, empty = _replies(flow)
-            note.failed = silent or empty
-            host = _host(memory, flow, note.moment, silent or empty)
+            silent, refused = _failure(flow)
+            note.failed = silent or refused
+            host = _host(memory, flow, note.moment, silent or refused)
             if flow.scope != INBOUND:
-                _outgoing(memory, host, flow, service, silent, empty, out, note)
+                _outgoing(memory, host, flow, service, silent, refused, out, note)
         if note.clock >= site.epoch_end:
             return row + 1
     return len(flows)

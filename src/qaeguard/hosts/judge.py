@@ -42,13 +42,13 @@ class Judge:
         """Return `ALARM` records in the order of their rows; a flow model's come second."""
         judged = batch.flows["scope"] <= MULTICAST
         assessed = self.model.assess(batch.frame())
-        assert assessed.decision is not None and assessed.family is not None
+        assert assessed.family is not None
         rows = np.flatnonzero(judged & (assessed.verdict == assessment.ATTACK))
         flagged = np.flatnonzero(judged & (batch.flows["verdict"] != assessment.BENIGN))
         alarms = np.zeros(len(rows) + len(flagged), ALARM)
         own, others = alarms[: len(rows)], alarms[len(rows) :]
         if len(rows):
-            own["row"], own["decision"] = rows, assessed.decision[rows]
+            own["row"], own["decision"] = rows, assessed.logit[rows]
             own["behaviour"] = self._behaviours[assessed.family.gather(rows).to_physical()]
             own["weight"] = (
                 np.expm1(self._sharpness * own["decision"].clip(max=_SUREST)) / self._bar

@@ -34,6 +34,11 @@ class Ledger:
     def _slots(self) -> np.ndarray:
         return np.flatnonzero(self.book.incidents["serial"][: self._state["slots"]])
 
+    @property
+    def refused(self) -> int:
+        """How many alarms opened no incident because `MAX_OPEN` were open, none much weaker."""
+        return int(self._state["refused"])
+
     def _incident(self, slot: int) -> Incident:
         return incident_of(self.book.incidents[slot], self._names)
 
@@ -57,9 +62,12 @@ class Ledger:
         record["reported"], self._state["opened"] = moment, -1
         self._state["due"] = min(self._state["due"], record["ends"], moment + DAY)
         updates = [Update("opened", self._incident(slot), row)]
-        if self._state["slots"] > MAX_OPEN and len(slots := self._slots) > MAX_OPEN:
-            weakest = slots[self.book.incidents["peak"][slots].argmin()]
-            updates.append(Update("ended", self._close(weakest)))
+        if self._state["open"] >= MAX_OPEN:
+            slots = self._slots
+            slots = slots[np.argpartition(self.book.incidents["peak"][slots], 1)]
+            if len(slots) > MAX_OPEN:
+                updates.append(Update("ended", self._close(slots[0])))
+            self._state["weakest"] = self.book.incidents["peak"][slots[len(slots) - MAX_OPEN]]
         return updates
 
     def settle(self, moment: float) -> list[Update]:
@@ -91,6 +99,7 @@ class Ledger:
     def _close(self, slot: int, *, accepted: bool = False) -> Incident:
         incident = replace(self._incident(slot), open=False, accepted=accepted)
         self.book.incidents[slot : slot + 1] = 0
+        self._state["open"] -= 1
         self.past.append(incident)
         if len(self.past) > MAX_PAST:
             older = self.past[: MAX_PAST // 2]

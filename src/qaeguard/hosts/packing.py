@@ -1,13 +1,17 @@
 """Connections as records of fixed width, as a home host sees them: what the kernels take."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import polars as pl
 
 from qaeguard.hosts import addresses
 from qaeguard.hosts.addresses import INVALID, is_ipv4
-from qaeguard.hosts.home import Home
 from qaeguard.hosts.table import mix
 from qaeguard.quantum.jit import kernel, routine
+
+if TYPE_CHECKING:
+    from qaeguard.hosts.home import Home
 
 # A flow's scope. Only the first three were opened by a home host.
 OUTBOUND, LOCAL, MULTICAST, INBOUND, FOREIGN, UNUSABLE = range(6)

@@ -29,13 +29,14 @@ CONVERSATION = record(
     ("quarters", "u8"),
     doubles="first last trusted since_time latest_time",
     floats="""history source_port gap_squares in_minute in_hour log_gap gap_deviation log_size
-        size_deviation silent empty reuse sent received seconds""",
+        size_deviation log_reply reply_deviation silent refused reuse sent received seconds""",
 )
 PAIR = record(doubles="first last trusted", floats="history company in_minute failed_ports")
 PORT = record(
-    doubles="first last", floats="history peers_in_minute peers failed_peers in_hour seconds"
+    doubles="first last",
+    floats="history peers_in_minute peers failed_peers in_hour seconds answered",
 )
-NETWORK = record(doubles="first last", floats="history answered")
+NETWORK = record(doubles="first last", floats="history answered peers")
 PEER = record(floats="hosts")
 
 # What a host did in some period: `hours` counts those that had a flow.
@@ -45,7 +46,7 @@ HOST = record(
     ("address", "u8", 2),  # The latest.
     ("seen", PROFILE),  # Since the baseline.
     ("usual", PROFILE),  # In the baseline or, without one, on its first day.
-    doubles="""first last first_time last_time hour networks company
+    doubles="""first last first_time last_time hour in_hour networks ports peers company
         inbound probes first_probe_time last_probe_time""",
 )
 TIMELINE = np.dtype(("u4", TIMELINE_HOURS))  # A ring of the flows in each hour.
@@ -79,8 +80,8 @@ class Memory(NamedTuple):
     peers: Table
 
 
-MAX_HOSTS = 1 << 16
-MAX_CONVERSATIONS = 1 << 19
+MAX_HOSTS = 1 << 15
+MAX_CONVERSATIONS = 1 << 18
 
 
 def new_memory(conversations: int = MAX_CONVERSATIONS) -> Memory:
@@ -91,8 +92,8 @@ def new_memory(conversations: int = MAX_CONVERSATIONS) -> Memory:
         np.zeros(1 + hosts, TIMELINE),
         new_table(HOST, hosts),
         new_table(CONVERSATION, conversations),
-        new_table(PAIR, conversations),
+        new_table(PAIR, 2 * conversations),
         new_table(PORT, conversations // 2),
-        new_table(NETWORK, conversations // 2),
-        new_table(PEER, conversations // 2),
+        new_table(NETWORK, conversations),
+        new_table(PEER, conversations),
     )

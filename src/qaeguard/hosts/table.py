@@ -41,26 +41,6 @@ def rows_in_use(table: Table) -> np.ndarray:
     return table.rows[1 : 1 + table.used[0]]
 
 
-def save_table(table: Table) -> np.ndarray:
-    """Return the rows in use, each with its key, expiry and way."""
-    places = np.flatnonzero(table.index["row"])
-    entries = table.index.reshape(-1)[places]
-    layout = [("key", "u8"), ("expiry", "u4"), ("place", "u4"), ("record", table.rows.dtype)]
-    saved, order = np.zeros(len(places), layout), entries["row"] - 1
-    saved["key"][order], saved["expiry"][order] = entries["key"], entries["expiry"]
-    saved["place"][order], saved["record"] = places, rows_in_use(table)
-    return saved
-
-
-def load_table(table: Table, saved: np.ndarray) -> None:
-    """Fill an empty table with what `save_table` gave."""
-    table.used[0] = len(saved)
-    rows_in_use(table)[:] = saved["record"]
-    entries, places = table.index.reshape(-1), saved["place"]
-    entries["key"][places], entries["expiry"][places] = saved["key"], saved["expiry"]
-    entries["row"][places] = np.arange(1, 1 + len(saved))
-
-
 @routine
 def mix(key: Any, part: Any) -> np.uint64:
     """Return the key of a key and one more integer."""

@@ -29,19 +29,19 @@ def resolve_names(host: Machine) -> None:
     """Ask the resolver for the names that the host's other activities needed."""
     dice, world, make = host.dice, host.world, host.make
     times = np.concatenate([np.empty(0), *host.lookups])
-    times = times[dice.random(len(times)) < make.uniform(0.2, 1)]
+    times = times[dice.random(len(times)) < make.uniform(0.4, 1)]
     if make.chance(0.25):  # A check that the internet is there.
-        times = np.append(times, dice.periodic(host.span, make.between(10, 30 * MINUTE)))
-    if make.chance(0.5):  # For an IPv6 address too.
-        times = np.append(times, times + 0.001)
+        times = np.append(times, dice.periodic(host.span, make.between(15, HOUR)))
+    times = times.repeat(make.pick((1, 1, 2, 3)))  # For other types of record too.
     first = world.public_resolvers[make.integers(3)] if make.chance(0.2) else world.resolver
     second = dice.random(len(times)) < make.pick((0, 0, 0.02, 0.5))
     if dice.chance(0.04):  # The first resolver fails, or the network hands out another.
         second |= times > dice.uniform(*host.span)
     peers = np.where(second, world.public_resolvers[1], first)
     lost = dice.random(len(times)) < dice.pick((0, 0.01, 0.1))
-    request = dice.integers(28, 60, len(times)) if make.chance(0.7) else 36
-    shape = exchange(dice, UDP, request, request * dice.between(1.2, 5) * ~lost, 0.02)
+    names = dice.integers(dice.count(1, 2 + len(host.lookups)), size=len(times))
+    request, reply = dice.integers(28, 70, 99)[names % 99], dice.between(10, 400, 99)[names % 99]
+    shape = exchange(dice, UDP, request, np.round(request + reply) * ~lost, 0.02)
     with host.doing("lookups"):
         host.send(times - 0.05, peers, DNS, shape, host.ephemeral() if make.chance(0.1) else None)
 
@@ -50,7 +50,7 @@ def keep_time(host: Machine) -> None:
     """Ask a pool of time servers: ever new ones, or a few for long."""
     dice, make = host.dice, host.make
     source_port, loss = make.pick((123, None)), dice.pick((0, 0.03, 0.03, 0.2, 1))
-    servers, period = make.count(1, 8), make.between(30, 4 * HOUR)
+    servers, period = make.count(1, 8), make.between(MINUTE, 4 * HOUR)
     tenure = period if make.chance(0.4) else make.between(HOUR, 30 * DAY)
     with host.doing("time"):
         for _ in range(servers):
@@ -74,6 +74,8 @@ def poll_cloud(host: Machine, span: Span | None = None, pool: np.ndarray | None 
     sizes = make.between(150, 3000), make.between(100, 8000)
     if service[0] == UDP:
         sizes = make.between(20, 300), make.between(20, 300) * make.chance(0.85)
+    elif make.chance(0.05):  # It only checks that it can connect.
+        sizes = 0, 0
     spread, seconds = make.pick((0, 0.02, 0.3)), min(make.between(0.1, 120), period)
     source_port = host.ephemeral() if service[0] == UDP and make.chance(0.7) else None
     down = np.full(len(times), make.chance(0.02) and service in (HTTP, HTTPS) and period > MINUTE)
@@ -89,7 +91,7 @@ def poll_cloud(host: Machine, span: Span | None = None, pool: np.ndarray | None 
         host.fail(times[down], peers[down], service)
         options = {"spread": spread, "seconds": seconds, "source_port": source_port}
         host.ask(times[~down], peers[~down], service, sizes, **options)
-    host.lookups.append(times)
+    host.lookups.append(times[:: 1 + int(make.between(30, HOUR) / period)])
 
 
 def stay_connected(host: Machine, span: Span | None = None, pool: np.ndarray | None = None) -> None:
@@ -190,7 +192,7 @@ def discover(host: Machine) -> None:
     with host.doing("discovery"):
         for _ in range(make.count(1, 4)):
             port = make.pick((1900, 5353, 137, 138, 5355, 3702, odd_service(make)[1]))
-            times = dice.periodic(host.span, make.between(20, HOUR), make.pick((0, 0.9)))
+            times = dice.periodic(host.span, make.between(40, 2 * HOUR), make.pick((0, 0.9)))
             seconds, size = make.between(0.01, 50), make.between(50, 450)
             shape = stream(seconds, make.count(1, 20) / seconds, size, 0, 0)
             peer = make.pick((_BROADCAST, _GROUP))
@@ -226,6 +228,21 @@ def poll_neighbours(host: Machine, count: int) -> None:
             host.fail(times[off], peer, service, refused=dice.chance(0.3))
 
 
+def query_neighbour(host: Machine) -> None:
+    """Walk another machine's API or its UPnP services, in bursts of many small requests."""
+    dice = host.dice
+    peer, service = (
+        dice.pick((GATEWAY, host.neighbour())),
+        dice.pick((HTTP, odd_service(dice, 0.1))),
+    )
+    count, gap = dice.count(5, 400), dice.between(0.02, 1)
+    sizes = dice.between(100, 900), dice.between(200, 9000)
+    with host.doing("local queries"):
+        for start in dice.scattered(host.span, dice.between(2 * HOUR, DAY)):
+            times = start + dice.exponential(gap, count).cumsum()
+            host.ask(times, peer, service, sizes, spread=dice.pick((0.02, 0.3)), seconds=gap / 2)
+
+
 def check_link(host: Machine) -> None:
     """Ping the gateway or a well-known address. A sensor may log all of it as one flow."""
     make = host.make
@@ -242,7 +259,7 @@ def check_link(host: Machine) -> None:
 def face_internet(host: Machine) -> None:
     """Be probed from outside. The host's refusals can look like flows that it opened."""
     dice, world = host.dice, host.world
-    times = dice.scattered(host.span, dice.between(10, 10 * MINUTE))
+    times = dice.scattered(host.span, dice.between(20, 20 * MINUTE))
     scanners = dice.choice(world.strangers(1 + len(times) // dice.count(1, 5)), len(times))
     ports = dice.choice((22, 23, 80, 443, 445, 3389, 8080), len(times))
     with host.doing("probed"):

@@ -17,8 +17,9 @@ _LONGEST_BURST = 6000  # Flows of a scan or a flood. More would teach nothing.
 
 def _server(host: Machine) -> int:
     """Return an attacker's server: anywhere, or rented from a cloud."""
-    world = host.world
-    return (world.hosted(host.dice, 1) if host.dice.chance(0.25) else world.strangers(1))[0]
+    world, dice = host.world, host.dice
+    rented, anywhere = world.hosted(dice, 1)[0], world.strangers(1)[0]
+    return dice.weighted({anywhere: 55, rented: 35, world.shared_server: 10})
 
 
 def _channel(dice: Dice) -> tuple[int, int]:
@@ -29,14 +30,14 @@ def beacon(host: Machine, span: Span) -> None:
     """Call a command server again and again, whether it answers or not."""
     dice = host.dice
     service = dice.weighted({_channel(dice): 85, DNS: 12, PING: 3})
-    period = dice.between(1, 2 * MINUTE) if dice.chance(0.75) else dice.between(MINUTE, HOUR)
-    times = dice.periodic(span, period, dice.pick((0, 0, 0.1, 0.3, 0.5, 0.9)))[:10_000]
+    period = dice.between(0.5, 2 * MINUTE) if dice.chance(0.75) else dice.between(MINUTE, HOUR)
+    times = dice.periodic(span, period, dice.pick((0, 0, 0.1, 0.3, 0.5, 0.9)))[:5000]
     if dice.chance(0.25):  # It sleeps.
         cycle = period * dice.between(10, 300)
         times = times[(times - span[0]) % cycle < cycle * dice.uniform(0.2, 0.8)]
     if dice.chance(0.15):  # It fetches a task and posts the result.
         times = np.sort(np.append(times, times[:: dice.count(1, 4)] + dice.between(0.1, 2)))
-    servers = np.array([_server(host) for _ in range(dice.pick((1, 1, 1, 1, 2, 3)))])
+    servers = np.array([_server(host) for _ in range(dice.pick((1, 1, 1, 2, 2, 3)))])
     peers = servers[np.arange(len(times)) // dice.count(1, 20) % len(servers)]
     down = np.full(len(times), service[0] == TCP and dice.chance(0.3))
     if dice.chance(0.2):  # The server comes and goes.
@@ -60,7 +61,7 @@ def scan(host: Machine, span: Span) -> None:
     """Probe many addresses on a few ports, or many ports of a few addresses."""
     dice = host.dice
     rate = dice.between(1, 2000) if dice.chance(0.75) else dice.between(1 / 120, 1)
-    times = _burst(dice, span, rate, dice.count(150, _LONGEST_BURST))
+    times = _burst(dice, span, rate, dice.count(150, 4000))
     order, count = np.arange(len(times)), len(times)
     common = (*_LOGINS, 80, 80, 443, 8080, odd_service(dice)[1], odd_service(dice)[1])
     protocol = dice.weighted({TCP: 85, UDP: 10, PING[0]: 5})
@@ -78,6 +79,10 @@ def scan(host: Machine, span: Span) -> None:
             peers = subnet + 1 + order % targets
             ports = np.append(common, dice.integers(1, 10_000, count))
             ports = dice.permutation(ports[: 1 + count // targets + len(common)])[order // targets]
+    if dice.chance(0.3):  # It goes over the same targets again and again.
+        targets = dice.count(50, 1000)
+        peers, ports = peers[order % targets], ports[order % targets]
+        times = times + order // targets * dice.between(1, 30 * MINUTE)
     retries = dice.pick((0, 0, 0, 1, 2))
     silent, reset = (attempt(dice, protocol, refused=r, retries=retries) for r in (False, True))
     shape = where(dice.random(count) < dice.pick((0, 0.05, 0.5, 0.98)), reset, silent)
@@ -96,7 +101,7 @@ def flood(host: Machine, span: Span) -> None:
         (HTTP, HTTP, HTTPS, DNS, (UDP, 80), *(odd_service(dice, 0.6) for _ in "ab"))
     )
     size = dice.pick((40, 60, dice.between(40, 1400), dice.between(500, 1400)))
-    if dice.chance(0.35):
+    if dice.chance(0.5):
         service = PING if dice.chance(0.15) else service
         times = span[0] + dice.between(1, 10 * MINUTE) * np.arange(dice.count(1, 8))
         seconds, returned = dice.between(10, 30 * MINUTE, len(times)), dice.pick((0, 0, 0, 0.001))
@@ -165,9 +170,9 @@ def new_peer(host: Machine, span: Span) -> None:
 INFECTIONS: dict[str, tuple[Callable[[Machine, Span], None], float]] = {
     "beacon": (beacon, 8),
     "scan": (scan, 3),
-    "flood": (flood, 2.5),
+    "flood": (flood, 3),
     "brute-force": (brute_force, 1.5),
-    "upload": (upload, 2),
-    "long-connection": (long_connection, 3),
-    "new-peer": (new_peer, 2),
+    "upload": (upload, 3),
+    "long-connection": (long_connection, 4),
+    "new-peer": (new_peer, 4),
 }

@@ -41,7 +41,7 @@ class Kind:
 
     def live(self, host: Machine) -> None:
         """Write a host's benign traffic."""
-        make, dice = host.make, host.dice
+        make, dice, first = host.make, host.dice, len(host.world.flows)
         for _ in range(make.count(self.clouds[0] + 1, self.clouds[1] + 1) - 1):
             devices.use_cloud(host)
         if self.neighbours and make.chance(0.6):
@@ -56,18 +56,26 @@ class Kind:
                 chore(host)
         if dice.chance(0.1):
             devices.face_internet(host)
-        hobbies = {pastime: rate for pastime, rate in self.pastimes.items() if dice.chance(0.75)}
+        hobbies = {pastime: rate for pastime, rate in self.pastimes.items() if dice.chance(0.85)}
         for session in dice.sessions(host.span, self.sessions, HOUR) if self.sessions else ():
             for pastime, rate in hobbies.items():
                 for _ in range(dice.poisson(rate)):
                     pastime(host, session)
         devices.resolve_names(host)
+        for start in dice.scattered(host.span, 5 * DAY):
+            host.world.cut_off(first, (start, start + dice.between(MINUTE, 2 * HOUR)))
 
 
-_CHORES = {devices.keep_time: 0.8, devices.discover: 0.6, devices.check_link: 0.15}
+_CHORES = {
+    devices.keep_time: 0.8,
+    devices.discover: 0.6,
+    devices.check_link: 0.15,
+    devices.query_neighbour: 0.15,
+}
 _AT_A_DESK: Mapping[Pastime, float] = {
-    people.browse: 1.2,
+    people.browse: 1.5,
     people.leave_tab_open: 2,
+    people.load_gallery: 0.3,
     people.watch_video: 0.4,
     people.call: 0.3,
     people.upload: 0.2,
@@ -106,7 +114,7 @@ KINDS = {
         event_gap=HOUR,
         update_gap=DAY / 4,
         chores={devices.back_up: 0.1},
-        sessions=2.5,
+        sessions=3.5,
         pastimes=_AT_A_DESK,
     ),
     "server": Kind(1, (0, 4), neighbours=30, update_gap=DAY / 2, chores={devices.back_up: 0.6}),

@@ -10,7 +10,7 @@ from qaeguard.sites.shapes import Shape, attempt, exchange, idle, stream, where
 from qaeguard.sites.world import LAN, Machine, odd_service
 
 
-def browse(host: Machine, session: Span, gap: float = 2 * MINUTE) -> None:
+def browse(host: Machine, session: Span, gap: float = 90) -> None:
     """Load pages, each from many servers over several connections. A few are blocked or stale."""
     dice, websites = host.dice, host.world.websites
     pages = np.append(session[0], dice.scattered(session, gap))
@@ -41,6 +41,20 @@ def browse(host: Machine, session: Span, gap: float = 2 * MINUTE) -> None:
         late = times[stale] + seconds[stale] + dice.between(6, 400)
         host.send(late, peers[stale], (TCP, ports[stale]), shape)
     host.lookups.append(starts)
+
+
+def load_gallery(host: Machine, session: Span) -> None:
+    """Fetch hundreds of small files from one old server, each over a connection of its own."""
+    dice = host.dice
+    pages = dice.scattered(dice.part_of(session, dice.between(30, 30 * MINUTE)), 40)
+    times = pages.repeat(dice.between(3, 120, len(pages)).astype(int))
+    times += dice.exponential(dice.between(0.2, 5), len(times))
+    peer, sizes = host.world.websites[dice.count(1, 2999)], (dice.between(200, 1500), 8000)
+    with host.doing("gallery"):
+        host.ask(times, peer, dice.pick((HTTP, HTTPS)), sizes, spread=dice.uniform(0.1, 1))
+        late = dice.random(len(times)) < dice.pick((0, 0, 0.1))  # Retransmitted, and logged apart.
+        host.send(times[late] + 20, peer, HTTP, Shape(0, 1, 0, dice.between(40, 700), 0))
+    host.lookups.append(pages)
 
 
 def leave_tab_open(host: Machine, session: Span) -> None:

@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 import typer
 
 from qaeguard.hosts.behaviours import BEHAVIOURS
-from qaeguard.hosts.columns import NAMES
+from qaeguard.hosts.columns import NAMES, Column
 from qaeguard.hosts.context import Context
 from qaeguard.hosts.home import Home
 from qaeguard.hosts.hunter import Hunter
@@ -26,16 +27,27 @@ from qaeguard.sites.grading import Grade, grade
 from qaeguard.sites.site import Site, generate
 from qaeguard.training.pipeline import train
 
-SITES = 400
+SITES = 600
+SETTINGS = Settings(novelty=False, qubits=7, latent_qubits=4, kernel_qubits=5, reps=20, steps=8000)
 _VALIDATION = 1_000_000  # Sites from this seed on are never trained on.
 _BENIGN = -1
-# Of an episode's nth flow, the chance to be kept is this over n: its start matters the most.
-_POOL, _FIRST_ROUND, _ATTACKS, _MISTAKES = 40.0, 0.7, 6.0, 4.0
-_ROUNDS = 3
-_NEAR = 1.0  # A benign flow whose decision value is over minus this joins the next round.
-_BENIGN_WEIGHT = 4.0
-_OVERLOOKED = 0.3  # The share of infections that are left to join their host's baseline.
-SETTINGS = Settings(novelty=False, qubits=6, latent_qubits=4, kernel_qubits=5, reps=20, steps=6000)
+# An episode's nth flow is kept with a chance of this over n, since its start matters the most.
+_POOL, _FIRST_ROUND, _ATTACKS, _MISTAKES = 25.0, 0.5, 3.0, 3.0
+_ROUNDS, _DRAFT_STEPS = 2, 2500
+_NEAR = 0.7  # A benign flow whose decision value is over minus this joins the next round.
+_BENIGN_WEIGHT = 25.0
+_TOO_EARLY = {"beacon": 3, "scan": 10, "flood": 20, "brute-force": 8, "new-peer": 2}  # First flows.
+_BLUR = 0.15  # Measures are multiplied by noise, so that none of the generator's values is learnt.
+_OVERLOOKED = 0.25  # The share of infections that are left to join their host's baseline.
+
+
+class Examples(NamedTuple):
+    """Rows to train on, as `train` takes them."""
+
+    frame: pl.DataFrame
+    labels: np.ndarray
+    weights: np.ndarray
+    families: pl.Series
 
 
 def random_site(seed: int, infected: float) -> Site:
@@ -43,9 +55,9 @@ def random_site(seed: int, infected: float) -> Site:
     dice = Dice(seed, 1)
     return generate(
         seed,
-        hosts=dice.count(2, 30),
-        hours=dice.between(4, 48),
-        baseline_hours=dice.between(1, 72) * dice.chance(0.65),
+        hosts=dice.count(1, 24),
+        hours=dice.between(4, 36),
+        baseline_hours=dice.between(1, 60) * dice.chance(0.65),
         infected=infected,
         quirks=True,
     )
@@ -65,9 +77,12 @@ class Pool:
     behaviours: np.ndarray
     episodes: np.ndarray
 
-    def frame(self, rows: np.ndarray | slice) -> pl.DataFrame:
-        """Return the columns of some rows."""
+    def frame(self, rows: np.ndarray | slice, dice: Dice | None = None) -> pl.DataFrame:
+        """Return the columns of some rows; with dice, blurred."""
         columns = self.columns[:, rows].astype(np.float64)
+        if dice:
+            measures = columns[Column.seconds :]
+            measures *= np.exp(_BLUR * dice.standard_normal(measures.shape))
         return pl.DataFrame(dict(zip(NAMES, columns, strict=True)), nan_to_null=True)
 
     def decisions(self, model: Model) -> np.ndarray:
@@ -86,13 +101,13 @@ def _thinned(episodes: np.ndarray, among: np.ndarray, density: float, dice: Dice
 
 def _in_context(seed: int) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """Yield the columns, behaviours and episodes of some of one site's flows."""
-    dice, site, context = Dice(seed, 2), random_site(seed, infected=0.9), Context()
+    dice, site, context = Dice(seed, 2), random_site(seed, infected=1.6), Context()
     flows, episodes = pack(site.connections, Home()), site.connections["episode"].to_numpy()
     codes = [BEHAVIOURS.index(e.behaviour) if e.behaviour else _BENIGN for e in site.episodes]
     behaviours = np.array(codes, np.int8)[episodes]
     caught = (behaviours != _BENIGN) & (dice.random(len(codes)) > _OVERLOOKED)[episodes]
     # After a baseline, an episode's flows stand in a new context, so they count from 1 again.
-    episodes = 2 * (episodes + (seed << 24)) + (np.arange(len(flows)) >= site.baseline)
+    episodes = 2 * (episodes + np.int64(seed << 24)) + (np.arange(len(flows)) >= site.baseline)
     kept, start = _thinned(episodes, flows["scope"] <= MULTICAST, _POOL, dice), 0
     for part in (flows[: site.baseline], flows[site.baseline :]):
         for batch in context.batches(part):
@@ -110,25 +125,42 @@ def gather(seed: int, sites: int) -> Pool:
     return Pool(*(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
 
 
-def fit(pool: Pool, settings: Settings = SETTINGS, rounds: int = _ROUNDS) -> Model:
-    """Train in rounds. Each adds the benign flows that the last one nearly flagged.
+def _attack_rows(pool: Pool, dice: Dice) -> tuple[np.ndarray, np.ndarray]:
+    """Return a mask of the attack rows to train on, and each row's weight if it is one."""
+    rows = pl.DataFrame({"episode": pool.episodes}).select(
+        rank=pl.int_range(pl.len()).over("episode"), size=pl.len().over("episode")
+    )
+    early = np.array([_TOO_EARLY.get(name, 0) for name in BEHAVIOURS])[pool.behaviours]
+    evident = rows["rank"].to_numpy() >= np.minimum(early, rows["size"].to_numpy() // 4)
+    chosen = _thinned(pool.episodes, evident & (pool.behaviours != _BENIGN), _ATTACKS, dice)
+    counts = pl.DataFrame({"episode": pool.episodes, "chosen": chosen})
+    counts = counts.select(pl.col("chosen").sum().over("episode")).to_series().to_numpy()
+    # An infection of one or two flows must not be drowned by those of many.
+    return chosen, (8 / counts.clip(2, 8)) ** 2
 
-    Many flows of an infection cannot be told from benign ones, such as its first. Those that the
-    last round took for plainly benign are left out, since they would only blur the boundary.
-    """
+
+def draw(pool: Pool, settings: Settings = SETTINGS) -> Examples:
+    """Choose the training rows in rounds. Each adds the benign flows that a model nearly flags."""
     dice, attack = Dice(settings.seed, 3), pool.behaviours != _BENIGN
     benign = _thinned(pool.episodes, ~attack, _FIRST_ROUND, dice)
-    attacks = candidates = _thinned(pool.episodes, attack, _ATTACKS, dice)
-    for done in range(1, rounds + 1):
+    attacks, weights = _attack_rows(pool, dice)
+
+    def examples() -> Examples:
         rows = np.flatnonzero(benign | attacks)
         families = pl.Series([*BEHAVIOURS, None]).gather(pool.behaviours[rows])
-        weights = np.where(attack[rows], 1.0, _BENIGN_WEIGHT)
-        model = train(pool.frame(rows), attack[rows], settings, weights=weights, families=families)
-        if done < rounds:
-            decisions = pool.decisions(model)
-            benign |= _thinned(pool.episodes, ~attack & (decisions > -_NEAR), _MISTAKES, dice)
-            attacks = candidates & (decisions > -_NEAR)
-    return model
+        row_weights = np.where(attack[rows], weights[rows], _BENIGN_WEIGHT)
+        return Examples(pool.frame(rows, dice), attack[rows], row_weights, families)
+
+    for _ in range(_ROUNDS):
+        decisions = pool.decisions(fit(examples(), replace(settings, steps=_DRAFT_STEPS)))
+        benign |= _thinned(pool.episodes, ~attack & (decisions > -_NEAR), _MISTAKES, dice)
+    return examples()
+
+
+def fit(examples: Examples, settings: Settings = SETTINGS) -> Model:
+    """Train the paper's pipeline."""
+    frame, labels, weights, families = examples
+    return train(frame, labels, settings, weights=weights, families=families)
 
 
 def hunt_site(site: Site, judge: Judge | None = None) -> Grade:
@@ -160,7 +192,8 @@ def summary(sites: list[Site], judge: Judge) -> str:
 def main(seed: int = 0, sites: int = SITES, output: Path = SHIPPED, tune: bool = False) -> None:
     """Train and save the model. With --tune, grade the saved one at other weights of an alarm."""
     if not tune:
-        fit(gather(seed, sites), replace(SETTINGS, seed=seed)).save(output)
+        settings = replace(SETTINGS, seed=seed)
+        fit(draw(gather(seed, sites), settings), settings).save(output)
     model, held_out = Model.load(output), validation_sites(sites // 4)
     print("On synthetic sites:", summary(held_out, Judge(model)))
     for sharpness in (1, 2, 3, 4) if tune else ():

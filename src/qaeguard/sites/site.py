@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from ipaddress import IPv4Address
 
 import numpy as np
 import polars as pl
@@ -11,6 +12,7 @@ from qaeguard.hosts.packing import ICMP, TCP, UDP
 from qaeguard.sites.dice import Dice, Span
 from qaeguard.sites.infections import INFECTIONS
 from qaeguard.sites.kinds import KINDS, Kind
+from qaeguard.sites.people import browse
 from qaeguard.sites.shapes import Shape
 from qaeguard.sites.world import FIELDS, Episode, Machine, World
 
@@ -26,12 +28,14 @@ class Site:
         connections: the canonical columns, and each flow's `episode`.
         baseline: how many of the first flows are the baseline.
         host_days: the hosts times the days after the baseline.
+        kinds: the kind of the host at each address.
     """
 
     connections: pl.DataFrame
     baseline: int
     episodes: list[Episode]
     host_days: float
+    kinds: dict[str, str]
 
     def infections(self) -> pl.DataFrame:
         """Return the `host`, `behaviour`, `start` and `peers` of those after the baseline."""
@@ -78,22 +82,26 @@ def generate(
     cut = start + baseline_hours * HOUR
     span = start, cut + hours * HOUR
     world, wanted = World(dice, span, hosts), list(behaviours)
+    names = {}
     for address in world.addresses.tolist():
         name = dice.weighted({name: kind.weight for name, kind in kinds.items()})
         make = Dice(seed, list(kinds).index(name), dice.integers(_MAKES + hosts // 20))
         arrival = dice.uniform(*span) if dice.chance(0.05) else start  # A new host.
         host, kind = Machine(world, address, make, (arrival, span[1])), kinds[name]
         kind.live(host)
+        names[str(IPv4Address(address))] = name
         if wanted and kind.narrow and arrival == start:
             _infect(host, wanted.pop(0), (dice.uniform(cut, (cut + span[1]) / 2), span[1]))
         weights = {b: w for b, (_, w) in INFECTIONS.items() if kind.narrow or b != "new-peer"}
         for _ in range(dice.poisson(infected)):
             begins = arrival if dice.chance(0.2) else dice.uniform(max(cut, arrival), span[1])
+            if kind.sessions and dice.chance(0.35):  # A web page brings it.
+                browse(host, (begins - MINUTE, begins + MINUTE), gap=10)
             _infect(host, dice.weighted(weights), (begins, span[1]))
     flows = dict(zip(FIELDS, np.concatenate(world.flows, axis=1), strict=True))
     flows, logged = _sensed(flows, span, dice if quirks else None)
     baseline = int(logged.searchsorted(cut)) if baseline_hours else 0
-    return Site(_connections(flows), baseline, world.episodes, hosts * hours / 24)
+    return Site(_connections(flows), baseline, world.episodes, hosts * hours / 24, names)
 
 
 def _infect(host: Machine, behaviour: str, span: Span) -> None:
@@ -121,8 +129,7 @@ def _cut_into_pieces(flows: _Flows, timeout: float) -> _Flows:
 
 def _sensed(flows: _Flows, span: Span, quirks: Dice | None) -> tuple[_Flows, np.ndarray]:
     """Return the flows as a sensor logs them, in order, and the time at which it logs each."""
-    flows = _rows(flows, (flows["time"] >= span[0]) & (flows["time"] < span[1]))
-    flows["seconds"] = np.minimum(flows["seconds"], span[1] - flows["time"])
+    flows["seconds"] = np.minimum(flows["seconds"], span[1] - flows["time"]).clip(0)
     if quirks and quirks.chance(0.15):
         flows = _cut_into_pieces(flows, quirks.pick((5, 30, 60)) * MINUTE)
     if quirks and quirks.chance(0.1):  # The sensor drops some hosts' packets for their checksums.
@@ -134,7 +141,8 @@ def _sensed(flows: _Flows, span: Span, quirks: Dice | None) -> tuple[_Flows, np.
         logged = flows["time"]
     elif quirks:  # Zeek waits for more packets.
         logged += np.where(flows["protocol"] == TCP, 5, np.where(flows["port"] == 53, 10, MINUTE))
-    order = np.argsort(logged, kind="stable")
+    inside = np.flatnonzero((flows["time"] >= span[0]) & (flows["time"] < span[1]))
+    order = inside[np.argsort(logged[inside], kind="stable")]
     return _rows(flows, order), logged[order]
 
 

@@ -47,6 +47,16 @@ class World:
         self.public_resolvers = self.strangers(3)
         self.resolver = dice.weighted({GATEWAY: 5, LAN + 2: 2, self.public_resolvers[0]: 3})
         self.splits_retries = dice.chance(0.7)
+        self.shared_server = self.strangers(1)[0]  # Of malware that spreads between hosts.
+
+    def cut_off(self, first: int, outage: Span) -> None:
+        """Let nothing outside answer the flows of an outage, in the blocks from `first` on."""
+        shapes = FIELDS.index("seconds"), FIELDS.index("episode")
+        for block in self.flows[first:]:
+            flows = dict(zip(FIELDS, block, strict=True))
+            lost = (outage[0] < flows["time"]) & (flows["time"] < outage[1])
+            lost &= flows["peer"] // 65_536 != LAN >> 16
+            block[slice(*shapes), lost] = np.array(Shape(3, 3, 0, 180, 0))[:, None]
 
     def strangers(self, count: int) -> np.ndarray:
         """Return addresses from anywhere on the internet."""
