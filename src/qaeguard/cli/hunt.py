@@ -34,10 +34,12 @@ def hunt(
     from qaeguard.hosts.home import Home
     from qaeguard.jobs.hunting import hunt_files
     from qaeguard.jobs.inputs import Inputs
+    from qaeguard.jobs.naming import logs_beside
     from qaeguard.model.model import Model
 
-    logs = (name for name, _ in expand([*files, *(baseline or ())]))
-    options.check_output(report, [*logs, *filter(None, (model, config))])
+    if report:
+        logs = [name for name, _ in expand([*files, *(baseline or ())])]
+        options.check_output(report, [*logs, *logs_beside(*logs), *filter(None, (model, config))])
     settings = Config.load(config)
     with progress_bars() as progress:
         inputs = Inputs(files, progress=progress, choices=choices)

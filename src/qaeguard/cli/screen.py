@@ -23,7 +23,7 @@ _NOTICES = {"new-host": "new to the network", "probed": "probed from outside"}
 _NAMED_NOTICES = 3  # The hosts that a line of notices names.
 _SEVERITY = 8  # The width of its column.
 _INDENT = " " * (2 + _SEVERITY)
-_HOW_TO_SEE = 'For all, add "| less", --report OUT.html or --json.'
+_HOW_TO_SEE = 'See all with "| less" or --report.'
 
 
 class Screen:
@@ -42,7 +42,7 @@ class Screen:
         room = height - len(top) - len(bottom)
         rows, explained = self._choose(room)
         if self._left_out(rows, explained):
-            rows, explained = self._choose(room - len(self._left_out(set(), set())) - 1)
+            rows, explained = self._choose(room - len(self._left_out(set(), set())))
         body = list(self._body(rows, explained))
         return [*top, *body, *bottom, *self._left_out(rows, explained)]
 
@@ -79,44 +79,39 @@ class Screen:
     def _left_out(self, rows: set[str], explained: set[str]) -> list[str]:
         hidden = sum(not incident.accepted for incident in self._findings.incidents) - len(rows)
         hosts = sum(own[0].id not in rows for own in self._suspects.values())
-        counts = (
-            (hosts, count_text(hosts, "host")),
-            (hidden, count_text(hidden, "incident")),
-            (rows - explained, "some evidence"),
-        )
-        parts = [text for count, text in counts if count]
+        parts = [count_text(n, noun) for n, noun in ((hosts, "host"), (hidden, "incident")) if n]
+        if not parts and (bare := len(rows - explained)):
+            parts = [f"the evidence of {count_text(bare, 'incident')}"]
         return self._wrapped(f"Left out: {wording.joined(parts)}. {_HOW_TO_SEE}") if parts else []
 
-    def _by_importance(self) -> Iterator[tuple[Incident, bool]]:
-        """Yield each incident twice: for its row, and then for its evidence."""
-        for severity in reversed(SEVERITIES):
-            # Each host's worst incident comes before any host's second.
-            ranked = sorted(
-                (place, rank, incident)
-                for rank, own in enumerate(self._suspects.values())
-                for place, incident in enumerate(own)
-                if incident.severity == severity
-            )
-            for evidence in (False, True):
-                yield from ((incident, evidence) for *_, incident in ranked)
+    def _by_importance(self) -> list[Incident]:
+        """Return the incidents by severity, with each host's worst before any host's second."""
+        ranked = sorted(
+            (-SEVERITIES.index(incident.severity), place, rank, incident)
+            for rank, own in enumerate(self._suspects.values())
+            for place, incident in enumerate(own)
+        )
+        return [incident for *_, incident in ranked]
 
     def _choose(self, room: float) -> tuple[set[str], set[str]]:
         """Return the ids of the incidents that get a row, and of those that get their evidence."""
         rows: set[str] = set()
         explained: set[str] = set()
-        firsts = [own[0] for own in self._suspects.values()]
-        first_ids = {incident.id for incident in firsts}
-        worst = [(incident, evidence) for incident in firsts[:1] for evidence in (False, True)]
-        for place, (incident, evidence) in enumerate([*worst, *self._by_importance()]):
-            chosen = explained if evidence else rows
-            if incident.id in chosen:
-                continue
+        ranked, firsts = self._by_importance(), {own[0].id for own in self._suspects.values()}
+        # The worst incident comes whole, then the others' rows, and then their evidence.
+        steps = [
+            (incident, evidence)
+            for incidents in (ranked[:1], ranked[1:])
+            for evidence in (False, True)
+            for incident in incidents
+        ]
+        for incident, evidence in steps:
             # A host's first row needs the host's own line, and its evidence a blank line after.
             lines = self._evidence(incident) if evidence else self._row(incident, 0, 0)
-            room -= len(lines) + (incident.id in first_ids)
-            if room < 0 and place >= len(worst):
+            room -= len(lines) + (incident.id in firsts)
+            if room < 0 and incident is not ranked[0]:
                 break
-            chosen.add(incident.id)
+            (explained if evidence else rows).add(incident.id)
         return rows, explained
 
     def _body(self, rows: set[str], explained: set[str]) -> Iterator[str]:

@@ -47,15 +47,14 @@ def severities_text(findings: Findings) -> str:
 
 
 def examined_text(findings: Findings) -> str:
-    """Say what was examined, and against what."""
+    """Say what was examined."""
     counts = f"{count_text(findings.host_count, 'host')} and {count_text(findings.flows, 'flow')}"
     period = ""
     if findings.first_seen is not None and findings.last_seen is not None:
         span = duration_text(findings.last_seen - findings.first_seen)
-        period = f" in the {span} from {moment_text(findings.first_seen, year=True)} UTC"
-    return (
-        f"Examined {counts}{period}, {'with' if findings.has_baseline else 'without'} a baseline."
-    )
+        period = f" in {span} from {moment_text(findings.first_seen, year=True)} UTC"
+    baseline = "" if findings.has_baseline else ", without a baseline"
+    return f"Examined {counts}{period}{baseline}."
 
 
 def set_aside_text(findings: Findings) -> str:

@@ -116,6 +116,7 @@ class Hunt(NamedTuple):
 
 
 _TIME = pl.Datetime("us", "UTC")
+_NAMES = pl.List(pl.Struct({"address": pl.String, "name": pl.String}))
 _SEEN = {"first_seen": _TIME, "last_seen": _TIME}
 _SCHEMAS: dict[str, dict[str, Any]] = {
     "hosts": {"host": str, "name": str, "severity": str, "flows": int}
@@ -125,13 +126,16 @@ _SCHEMAS: dict[str, dict[str, Any]] = {
     | {"peers": list[str], "ports": list[int], "protocol": str, "flows": int}
     | {"first_seen": _TIME, "detected": _TIME, "last_seen": _TIME, "evidence": str}
     | {"peer_count": int, "port_count": int, "score": float, "strength": float}
-    | {"open": bool, "accepted": bool},
+    | {"open": bool, "accepted": bool, "peer_names": _NAMES, "unconfirmed_names": _NAMES},
     "notices": {"kind": str, "host": str, "flows": int} | _SEEN | {"evidence": str},
 }
 
 
 def _frame(rows: list[dict[str, Any]], schema: dict[str, Any]) -> pl.DataFrame:
     times = [name for name, kind in schema.items() if kind is _TIME]
+    for name in (name for name, kind in schema.items() if kind is _NAMES):
+        for row in rows:
+            row[name] = [{"address": key, "name": value} for key, value in row[name].items()]
     frame = pl.DataFrame(rows, schema | dict.fromkeys(times, str))
     return frame.with_columns(pl.col(times).str.to_datetime("%+", time_unit="us", time_zone="UTC"))
 

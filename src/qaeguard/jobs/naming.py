@@ -9,7 +9,7 @@ from itertools import chain
 from pathlib import Path
 
 from qaeguard.errors import InputError
-from qaeguard.flows.io.sources import STDIN, Source, expand, open_sources
+from qaeguard.flows.io.sources import STDIN, expand, open_sources
 from qaeguard.hosts.home import Home
 from qaeguard.hosts.hunter import Hunter
 
@@ -18,14 +18,19 @@ log = logging.getLogger("qaeguard")
 NAME_LOGS = ("dns", "ssl", "dhcp")
 _LOG_NAME = re.compile(rf"(.*[._-]|)(conn|{'|'.join(NAME_LOGS)})([._-].*|)")
 _DATES_AND_ENDINGS = re.compile(r"log|json|gz|zst|[\W\d_]")
-_HEAD = 1 << 16  # The bytes at the start of a file that show what kind it is.
 _LONGEST_LINE = 1 << 20
-_ZEEK_NAMES = re.compile(
-    rb"(?m)^#fields\t.*\t(answers|server_name|assigned_addr|assigned_ip)\b"
-    rb'|"(qtype|server_name|established|assigned_addr|msg_types)":'
+# What the first block of a file holds if it is one of those logs, in TSV or in JSON.
+_NAMING = (
+    b"\tanswers\t",
+    b"\tserver_name",
+    b"\tassigned_",
+    b'"qtype"',
+    b'"server_name"',
+    b'"msg_types"',
 )
-_MIXED = re.compile(rb'"(event_type|_path|conn_state)":')  # JSON in which any record may follow.
-_FLOWS = re.compile(rb"\bconn_state\b|\bevent_type\b")
+_MIXING = (b'"event_type"', b'"_path"')  # Any kind of record may follow.
+_FLOWS = (b"conn_state", b'"event_type"')
+_LINKING = (b"orig_l2_addr",)
 
 
 def _kind_and_family(name: str) -> tuple[str, tuple[str, str]] | None:
@@ -33,6 +38,11 @@ def _kind_and_family(name: str) -> tuple[str, tuple[str, str]] | None:
     if not (found := _LOG_NAME.fullmatch(name)):
         return None
     return found[2], (found[1], _DATES_AND_ENDINGS.sub("", found[3]))
+
+
+def _is_conn_log(path: Path) -> bool:
+    parts = _kind_and_family(path.name)
+    return parts is not None and parts[0] == "conn"
 
 
 def logs_beside(*paths: str | os.PathLike[str]) -> list[Path]:
@@ -65,28 +75,28 @@ def _whole_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
     yield rest
 
 
-def _read(source: Source, head: bytes, hunter: Hunter, home: Home) -> None:
+def _holds(block: bytes, markers: tuple[bytes, ...]) -> bool:
+    return any(marker in block for marker in markers)
+
+
+def _read(blocks: Iterable[bytes], hunter: Hunter, home: Home) -> None:
     from qaeguard.hosts.namelogs import last_header, sightings_in
 
     header = b""
-    for lines in _whole_lines(chain([head], source.blocks)):
+    for lines in _whole_lines(blocks):
         hunter.name(sightings_in(header + lines, home))
         header = last_header(lines) or header
 
 
-def _read_file(file: str, hunter: Hunter, home: Home) -> bool:
-    """Read a file if its start shows that it can hold names. Tell whether it holds only those."""
+def _read_file(file: str, markers: tuple[bytes, ...], hunter: Hunter, home: Home) -> bool:
+    """Read a file if its start holds a marker. Tell whether it was read and has no flows there."""
     only_names = True
     with closing(open_sources(file, True)) as sources:
         for source in sources:
             head = next(source.blocks, b"")
-            start = head[:_HEAD]
-            naming = bool(_ZEEK_NAMES.search(start))
-            only_names &= naming and not _FLOWS.search(head)
-            joined = start.startswith(b"#") and head.count(b"#fields\t") > 1
-            linking = bool(hunter.machines) and b"orig_l2_addr" in start
-            if naming or joined or linking or _MIXED.search(start):
-                _read(source, head, hunter, home)
+            if wanted := _holds(head, markers):
+                _read(chain([head], source.blocks), hunter, home)
+            only_names &= wanted and not _holds(head, _FLOWS)
     return only_names
 
 
@@ -97,13 +107,14 @@ def read_names(hunter: Hunter, paths: Iterable[str | os.PathLike[str]], home: Ho
         The files that were read for their names alone.
     """
     files = [file for file, _ in expand(paths) if file != STDIN and Path(file).is_file()]
-    conn_logs = [f for f in files if (_kind_and_family(Path(f).name) or "-")[0] == "conn"]
+    conn_logs = dict.fromkeys(file for file in files if _is_conn_log(Path(file)))
     others = sorted({*map(str, logs_beside(*conn_logs)), *files} - {*conn_logs})
     only_names = set()
     # A conn log adds only MACs, and those count only for machines that have a lease.
     for file in chain(others, (file for file in conn_logs if hunter.machines)):
+        markers = _LINKING if file in conn_logs else _NAMING + _MIXING + _LINKING
         try:
-            if _read_file(file, hunter, home):
+            if _read_file(file, markers, hunter, home):
                 only_names.add(file)
         except InputError as error:
             if file not in files:  # The reader of flows reports the others.

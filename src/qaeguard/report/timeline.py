@@ -14,6 +14,7 @@ from qaeguard.hosts.records import TIMELINE_HOURS
 HEIGHT = 100  # Of the tallest bar, in the picture's units. An hour is one unit wide.
 _LOWEST = 3  # An hour with one flow must not look empty.
 _FEWEST_HOURS = 6
+_STRAGGLERS = 0.002  # Long connections that began before a log did are under this share of it.
 _MOST_TICKS = 7
 _TICK_HOURS = (1, 2, 3, 6, 12, 24)
 _MARGIN = 3.0  # Percent of the axis at each end, where a label would be cut off.
@@ -41,6 +42,13 @@ class Span(NamedTuple):
     detected: float | None
 
 
+def _bars(host: Host, start: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return a host's active hours, counted from a start, and its flows in each."""
+    places = np.arange(len(host.hourly)) + round((host.hourly_start - start) / HOUR)
+    shown = (host.hourly > 0) & (places >= 0)
+    return places[shown], host.hourly[shown]
+
+
 class Axis(NamedTuple):
     """A log's last hours, as many as hosts remember. `cut` says that the log has earlier ones."""
 
@@ -50,13 +58,20 @@ class Axis(NamedTuple):
 
     @classmethod
     def of(cls, findings: Findings) -> Axis:
-        """Return the axis that holds every host's hours."""
+        """Return the axis of the log's last week, less any nearly empty hours at its start."""
         hosts = findings.hosts
         start = min((host.hourly_start for host in hosts), default=0.0)
         end = max((host.hourly_start + HOUR * len(host.hourly) for host in hosts), default=0.0)
         # A flow counts in the hour of its start, and may end much later.
         end = max(end, HOUR * math.ceil(min(findings.last_seen or 0, end + DAY) / HOUR))
         start = max(start, end - TIMELINE_HOURS * HOUR)
+        flows = np.zeros(round((end - start) / HOUR))
+        for host in hosts:
+            places, counts = _bars(host, start)
+            flows[places] += counts
+        busy = start + HOUR * flows.cumsum().searchsorted(_STRAGGLERS * flows.sum())
+        firsts = (incident.first_seen // HOUR * HOUR for incident in findings.incidents)
+        start = max(start, min([float(busy), *firsts]))
         hours = max(round((end - start) / HOUR), _FEWEST_HOURS)
         return cls(start, hours, cut=any(host.first_seen < start for host in hosts))
 
@@ -83,9 +98,7 @@ class Axis(NamedTuple):
 
     def chart(self, host: Host) -> Chart:
         """Return a host's bars."""
-        places = np.arange(len(host.hourly)) + round((host.hourly_start - self.start) / HOUR)
-        shown = (host.hourly > 0) & (places >= 0)
-        places, counts = places[shown], host.hourly[shown]
+        places, counts = _bars(host, self.start)
         severities, starts = np.full(len(places), NO_SEVERITY, object), self.start + HOUR * places
         for incident in reversed(host.incidents):  # The worst comes last, and so stays.
             during = (incident.first_seen < starts + HOUR) & (starts <= incident.last_seen)
