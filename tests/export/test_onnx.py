@@ -47,7 +47,7 @@ def assert_same(model, frame):
 
 
 def awkward(model, rows=400):
-    """Values on and just under the cells' edges, and missing, extreme and unseen ones."""
+    """Values on and just under the bins' edges, and missing, extreme and unseen ones."""
     random, columns = np.random.default_rng(0), {}
     for column in model.discretiser.columns:
         if column.edges is None:
@@ -87,8 +87,17 @@ def test_any_names_and_kinds_of_column(columns):
 def test_rounding_does_not_flip_the_flow_that_set_a_threshold(trained, flows, kind):
     for row in range(8):
         flow = flows.features[row]
-        model = calibrate(trained(kind), flow, 0.1, weights=np.array([1000.0]), trim=False)
+        model = calibrate(
+            trained(kind), flow, 0.1, weights=np.array([1000.0]), known_benign=True
+        ).model
         assert assert_same(model, flow)["verdict"] == "benign"
+
+
+def test_every_node_has_a_name_of_its_own(trained):
+    """ONNX Runtime 1.18 to 1.21 do not load the paper's preset otherwise."""
+    names = [node.name for node in onnx.load_from_string(to_onnx(trained("paper"))).graph.node]
+    assert all(names)
+    assert len(set(names)) == len(names)
 
 
 def test_only_standard_operators(trained):

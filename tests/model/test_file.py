@@ -98,7 +98,7 @@ def test_pickles_and_arrays_that_do_not_fit_are_refused(model, field, array):
 def test_an_encoding_that_no_stage_has_room_for_is_refused(model, changes):
     zscore = ZScore(np.zeros(len(model.features)), np.ones(len(model.features)))
     with pytest.raises(InputError, match="do not fit together"):
-        replace(model, zscore=zscore, families=None, attack_trash=None, **changes)
+        replace(model, zscore=zscore, families=None, known_attacks=None, **changes)
 
 
 def test_a_failed_save_keeps_the_old_file(model, tmp_path, monkeypatch):

@@ -23,7 +23,7 @@ def losses(habits, states):
 def test_each_of_a_few_states_becomes_a_habit_and_keeps_a_floor(seed, distinct, copies):
     random = np.random.default_rng(seed)
     states = normalised(1 + random.random((distinct, 12), np.float32), 12).repeat(copies, axis=0)
-    habits = find_habits(states, 1 + random.random(len(states)), np.ones(len(states)), random)
+    habits = find_habits(states, 1 + random.random(len(states)), np.ones(len(states)))
     assert len(habits) == distinct
     np.testing.assert_allclose(losses(habits, states), 1e-4, rtol=0.02)
 
@@ -32,7 +32,7 @@ def test_each_of_a_few_states_becomes_a_habit_and_keeps_a_floor(seed, distinct, 
 def test_no_habit_is_a_flow_that_came_once(seed, rows):
     random = np.random.default_rng(seed)
     states = normalised(1 + 5 * random.random((rows, 40), np.float32), 40)
-    habits = find_habits(states, np.ones(rows), np.ones(rows), random)
+    habits = find_habits(states, np.ones(rows), np.ones(rows))
     assert losses(normalised(habits, 40), states).min() > 1e-3
 
 
@@ -40,7 +40,7 @@ def test_a_blend_of_two_habits_is_novel():
     random = np.random.default_rng(0)
     two = np.array([[3, 2, 0, 0], [3, 0, 2, 0]])
     states = normalised(np.float32(two.repeat(500, axis=0) + random.normal(0, 0.05, (1000, 4))), 4)
-    habits = find_habits(states, np.ones(1000), np.ones(1000), random)
+    habits = find_habits(states, np.ones(1000), np.ones(1000))
     blend = normalised(two.mean(axis=0, keepdims=True), 4)  # No autoencoder would lose it.
     assert losses(habits, blend)[0] > 20 * losses(habits, states).max()
 
@@ -77,7 +77,7 @@ def test_habits_are_for_labelled_flows_unless_asked(traffic, benign_only, habits
         {"habits": None},
         {"observable": np.eye(48)},
         {"habits": np.zeros((0, 48))},
-        {"habits": np.zeros((5, 3))},
+        {"habits": np.zeros((5, 300))},
         {"habits": np.full((5, 48), np.nan)},
     ],
 )

@@ -28,7 +28,7 @@ from qaeguard.training.primal import expectations
 )
 def test_joint_gradients_agree_with_finite_differences(changes):
     random = np.random.default_rng(0)
-    settings = Settings(reps=3, kernel_qubits=2, **changes)
+    settings = Settings(reps=3, kernel_qubits=2, kernel_reps=2, **changes)
     encoder = new_autoencoder(3, settings, random)
     uniform = np.full(2**encoder.n_latent, 0.25)
     kernel, observable = (
@@ -41,10 +41,11 @@ def test_joint_gradients_agree_with_finite_differences(changes):
         np.promote_types(descent.observable.dtype, float)
     )
     values, targets, weights = random.normal(size=(7, 9)), random.random(9), random.random(9)
+    shares = random.dirichlet(np.ones(9))
 
     def run():
         descent.random = np.random.default_rng(1)
-        (loss, swap), gradients, d_values = descent.gradients(values, targets, weights)
+        (loss, swap), gradients, d_values = descent.gradients(values, targets, weights, shares)
         return loss + settings.swap_weight * swap, [*gradients, d_values]
 
     trained = descent.autoencoder.weights, descent.feature_map.weights, descent.observable
@@ -115,7 +116,7 @@ def test_false_alarms_keep_to_the_budget(synthetic, model, quiet, rate, least):
     for budgeted in (
         train(quiet[0], None, Settings(benign_only=True, false_alarms=rate)),
         train(flows.features, flows.labels, Settings(steps=300, false_alarms=rate)),
-        calibrate(model, quiet[0], rate, trim=False),
+        calibrate(model, quiet[0], rate, known_benign=True).model,
     ):
         share = (budgeted.assess(quiet[1]).verdict != BENIGN).mean()
         assert least <= share < rate + 3 * np.sqrt(rate / budgeted.thresholds.held_out)
@@ -138,24 +139,6 @@ def test_strange_flows_unlike_known_attacks_are_mostly_novel(synthetic, quiet):
 
 def test_too_few_flows_do_not_support_a_budget(quiet):
     assert not train(quiet[0][:2000], None, Settings(benign_only=True)).thresholds.supported
-
-
-def test_hidden_attacks_are_trimmed_in_training_and_calibration(quiet):
-    flood = quiet[1][:400].with_columns(
-        dest_port=pl.int_range(400) * 7.0 + 20_000, history=pl.lit("XX"), orig_pkts=9000.0
-    )
-    mixed, settings = (
-        pl.concat([quiet[0], flood[:380]]),
-        Settings(benign_only=True, false_alarms=0.01),
-    )
-    clean = train(quiet[0], None, settings)
-    for model in (clean, train(mixed, None, settings), calibrate(clean, mixed)):
-        assert (model.assess(flood[380:]).verdict == NOVEL).mean() >= 0.9
-    for model in (
-        train(mixed, None, replace(settings, trim=False)),
-        calibrate(clean, mixed, trim=False),
-    ):
-        assert (model.assess(flood[380:]).verdict == NOVEL).mean() < 0.7
 
 
 @pytest.mark.parametrize("rare", [0, 1])
@@ -200,7 +183,6 @@ def test_a_wide_table_keeps_the_columns_that_matter():
         ([0, 1, 2, 1], {}, "0 for benign"),
         (None, {"benign_only": True}, "too little"),
         ([0, 1, 0, 1], {"latent_qubits": 6}, "latent qubits"),
-        ([0, 1, 0, 1], {"feature_map": "zz"}, "too large"),
         ([0, 1, 0, 1], {"noise": 0.1}, "under 1"),
         ([0, 1, 0, 1], {"false_alarms": 5}, "false_alarms"),
         ([0, 1, 0, 1], {"preset": "best"}, "preset"),

@@ -13,12 +13,20 @@ Lines = Iterator[tuple[str, object]]
 
 def data_summary(model: Model) -> Lines:
     """Describe the training rows, and what is suspect about them."""
+    from qaeguard.features.discretiser import case_twins
+
     audit = model.audit
     rows = audit.benign + audit.attacks
     kind = f"{model.sensor} " if model.sensor not in (None, "table") else ""
     yield "Trained on", f"{rows:,} {kind}flows: {audit.benign:,} benign, {audit.attacks:,} attacks"
     repeats = f"{max(rows - audit.distinct, 0):,} rows repeat another's features"
     yield "Duplicates", f"{repeats}; {audit.conflicting:,} distinct rows have conflicting labels"
+    if 2 * audit.conflicting > audit.distinct:
+        yield (
+            "Warning",
+            "most distinct rows come both as benign and as attacks, so these features cannot tell "
+            "the classes apart; check the labels, and the columns that were left out",
+        )
     if audit.leaks:
         named = ", ".join(
             f"{name} ({percent(score, brief=True)})" for name, score in audit.leaks.items()
@@ -26,7 +34,7 @@ def data_summary(model: Model) -> Lines:
         yield "Label leakage", f"one column alone nearly gives the label, so beware: {named}"
     yield "Features", ", ".join(model.features)
     for column in model.discretiser.columns if model.sensor == "table" else ():
-        if twins := sorted(column.case_twins, key=str.lower):
+        if twins := sorted(case_twins(column.vocabulary), key=str.lower):
             named = " and ".join(map(repr, twins[:2]))
             yield "Letter case", f"{column.name} holds both {named}, so case counts in that column"
     if audit.unused:
@@ -36,6 +44,16 @@ def data_summary(model: Model) -> Lines:
         )
     if model.families:
         yield "Families", ", ".join(model.families.names)
+
+
+def incident_summary(flows: int) -> Lines:
+    """Say how many flows were left out because `hunt` finds an incident in them."""
+    if flows:
+        yield (
+            "Hidden attacks",
+            f"{flows:,} flows were left out, as they belong to incidents: see them with "
+            "qaeguard hunt. If the log is known to be clean, use --no-trim",
+        )
 
 
 def circuit_summary(model: Model) -> Lines:
@@ -94,9 +112,9 @@ def budget_summary(model: Model, benign_per_day: float | None = None) -> Lines:
     )
     if model.audit.trimmed:
         yield (
-            "Trimmed",
-            f"{model.audit.trimmed:,} flows that stand apart were taken for hidden attacks, and "
-            "raise alarms beyond the budget; if the log is known to be clean, use --no-trim",
+            "Hidden attacks",
+            f"{model.audit.trimmed:,} flows that lie far outside the rest were left out, and raise "
+            "alarms beyond the budget. If the flows are known to be clean, use --no-trim",
         )
     if thresholds.attack >= 1:
         yield (

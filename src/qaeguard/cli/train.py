@@ -11,7 +11,8 @@ from qaeguard.cli import options
 from qaeguard.cli.console import progress_bars, say, show
 from qaeguard.cli.evaluate import show_summary
 from qaeguard.cli.groups import grouped
-from qaeguard.cli.summary import budget_summary, circuit_summary, data_summary
+from qaeguard.cli.saving import save_model
+from qaeguard.cli.summary import budget_summary, circuit_summary, data_summary, incident_summary
 from qaeguard.model.settings import Settings
 
 if TYPE_CHECKING:
@@ -36,6 +37,12 @@ SettingsOptions: Any = make_dataclass(
 )
 
 
+HomeSubnets = Annotated[
+    list[str] | None,
+    Option(metavar="SUBNET", help="A subnet of your own hosts; unset, the private ranges."),
+]
+
+
 @options.reading(labels=True, features=True)
 @grouped(changes=SettingsOptions)
 def train(
@@ -47,6 +54,10 @@ def train(
         str | None,
         Option(metavar="KIND", help="Hold out a fifth by capture, time or random; evaluate on it."),
     ] = None,
+    context: Annotated[
+        bool, Option("--context", help="Add columns on each flow's context across flows.")
+    ] = False,
+    home: HomeSubnets = None,
     benign_files: options.BenignFiles = None,
     attack_files: options.AttackFiles = None,
     *,
@@ -61,22 +72,24 @@ def train(
     settings = Settings.of(**given)
     inputs = Inputs(files or (), benign_files or (), attack_files or (), choices=choices)
     if split is None:
-        train_and_tell(inputs, settings, output)
+        train_and_tell(inputs, settings, output, context=context, home=home or ())
     else:
-        _train_and_test(inputs, settings, output, split)
+        _train_and_test(inputs, settings, output, split, context=context, home=home or ())
 
 
-def train_and_tell(inputs: Inputs, settings: Settings, output: Path) -> None:
+def train_and_tell(inputs: Inputs, settings: Settings, output: Path, **hosts: Any) -> None:
     """Train on all flows, save, and print what was used and what was left out."""
     from qaeguard.jobs.training import train_files
 
     with progress_bars() as inputs.progress:
-        fitted = train_files(inputs, settings)
+        fitted = train_files(inputs, settings, **hosts)
     _save_and_tell(fitted, output)
     say(inputs.summary("used"))
 
 
-def _train_and_test(inputs: Inputs, settings: Settings, output: Path, kind: str) -> None:
+def _train_and_test(
+    inputs: Inputs, settings: Settings, output: Path, kind: str, **hosts: Any
+) -> None:
     from qaeguard.jobs.evaluating import evaluate_files
     from qaeguard.jobs.splitting import plan_split, said_once
     from qaeguard.jobs.training import train_files
@@ -85,7 +98,7 @@ def _train_and_test(inputs: Inputs, settings: Settings, output: Path, kind: str)
     with said_once():
         with progress_bars() as inputs.progress:
             split = plan_split(inputs, kind, settings)
-            fitted = train_files(replace(inputs, keep=split.kept), settings)
+            fitted = train_files(replace(inputs, keep=split.kept), settings, **hosts)
         daily = split.traffic.benign_per_day
         _save_and_tell(replace(fitted, benign_per_day=daily), output)
         with progress_bars() as inputs.progress:
@@ -100,21 +113,21 @@ def _train_and_test(inputs: Inputs, settings: Settings, output: Path, kind: str)
 
 def _save_and_tell(fitted: Fitted, output: Path) -> None:
     model = fitted.model
-    model.save(output)
-    facts = list(data_summary(model))
+    saved = save_model(model, output)
+    lines = [*data_summary(model), *incident_summary(fitted.in_incidents)]
     if fitted.sample:
-        facts.append(
+        lines.append(
             ("Sample", f"{fitted.sample:,} weighted rows stood for all, rare families whole")
         )
     if fitted.left_out:
-        facts.append(
+        lines.append(
             ("Left out", ", ".join(f"{name} ({why})" for name, why in fitted.left_out.items()))
         )
     show(
         [
-            *facts,
+            *lines,
             *circuit_summary(model),
             *budget_summary(model, fitted.benign_per_day),
-            ("Model", output),
+            *saved,
         ]
     )

@@ -1,6 +1,7 @@
 """The whole pipeline as a scikit-learn classifier."""
 
 import os
+import warnings
 from dataclasses import dataclass, fields, make_dataclass, replace
 from numbers import Real
 from typing import Any, Self
@@ -158,14 +159,28 @@ class Detector(ClassifierMixin, Estimator, _SettingsParameters):
         return self.classes_[second.astype(np.intp)]
 
     def explain(self, X: Any, count: int = 3) -> list[list[Reason]]:
-        """Return for each flow up to `count` features that drove its score."""
+        """Return for each flow up to `count` rare values or pairs that drove its score."""
         frame = self._features(X)
         return self.model_.explain(frame, count)
 
-    def calibrate(self, X: Any, false_alarms: float | None = None) -> Self:
-        """Reset the thresholds on a site's own, mostly benign flows."""
+    def calibrate(
+        self, X: Any, false_alarms: float | None = None, *, known_benign: bool = False
+    ) -> Self:
+        """Reset the thresholds on a site's own flows, so that any alarm fits the budget.
+
+        A threshold rises only if the flows are `known_benign`. Otherwise, where the budget would
+        silence many alarms, this warns and changes nothing.
+        """
         frame = self._features(X)
-        self.model_ = calibrate(self.model_, frame, false_alarms)
+        calibration = calibrate(self.model_, frame, false_alarms, known_benign=known_benign)
+        if calibration.refused:
+            causes = "; ".join(calibration.causes()["reason"].head(3))
+            warnings.warn(
+                f"nothing was changed: {calibration.flows:,} flows that raise an alarm would fall "
+                f"silent, such as {causes}. If they are benign, pass known_benign=True",
+                stacklevel=2,
+            )
+        self.model_ = calibration.model
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:

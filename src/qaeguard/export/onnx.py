@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from qaeguard.errors import InputError, require
-from qaeguard.features.discretiser import MISSING, UNSEEN, Column
+from qaeguard.features.discretiser import MISSING, UNSEEN, Column, Discretiser
 from qaeguard.features.encoding import Lookup, ZScore
 from qaeguard.model.assessment import ATTACK, VERDICTS, probability
 from qaeguard.model.families import Families
@@ -52,15 +52,48 @@ def _number_bins(columns: list[Column], numbers: Tensor) -> Tensor:
     return np.where(finite, count + 1, MISSING)
 
 
+def _encoded(texts: Tensor, bins: dict[str, int]) -> Tensor:
+    return texts.then(
+        "LabelEncoder",
+        dtype=np.int64,
+        domain="ai.onnx.ml",
+        keys_strings=list(bins),
+        values_int64s=list(bins.values()),
+        default_int64=UNSEEN,
+    )
+
+
+def _category_bins(discretiser: Discretiser, place: int, texts: Tensor, missing: str) -> Tensor:
+    """Look each text up as it is and, failing that, in lower case."""
+    column, graph = discretiser.columns[place], texts.graph
+    exact = {missing if value is None else value: bin for value, bin in column.codes.items()}
+    # In the locale that every machine has, only ASCII is lowered; other letters are listed.
+    lowered = {
+        spelling.encode().lower().decode(): bin
+        for value, bin in column.lower_codes.items()
+        for spelling in (value, value.upper(), value.title(), value.capitalize())
+        if spelling.lower() == value
+    }
+    lowered |= dict.fromkeys(discretiser.missing, MISSING)
+    # The operator gives one text for none, so it gets one more, which is dropped afterwards.
+    padded: Tensor = np.concatenate([graph.tensor(["a"], object), texts])
+    lower = padded.then("StringNormalizer", case_change_action="LOWER", locale="C")
+    bounds = (graph.tensor([bound], np.int64) for bound in (1, 2**62))
+    first, second = _encoded(texts, exact), _encoded(lower, lowered).then("Slice", *bounds)
+    unseen = first.then("Equal", graph.tensor(UNSEEN, np.int64), dtype=bool)
+    return np.where(unseen, second, first)
+
+
 class _Features:
     """The graph's inputs, and the encodings of them."""
 
-    def __init__(self, graph: Graph, columns: tuple[Column, ...]) -> None:
+    def __init__(self, graph: Graph, discretiser: Discretiser) -> None:
+        columns = discretiser.columns
         self._columns, names = columns, {column.name for column in columns}
         self._rows: list[Tensor] = []  # Each column as (1, flows): numbers, or a category's bins.
         self._bins: Tensor = None
         self.described: list[dict[str, str]] = []
-        for column in columns:
+        for place, column in enumerate(columns):
             name = column.name
             if name in ("", *_OUTPUTS):
                 names.add(name := _unused(name, names))
@@ -69,14 +102,7 @@ class _Features:
                 self._rows.append(graph.input(name, np.float64).as_row())
                 continue
             self.described[-1]["missing"] = missing = _unused("", set(column.vocabulary))
-            bins = graph.input(name, object).then(
-                "LabelEncoder",
-                dtype=np.int64,
-                domain="ai.onnx.ml",
-                keys_strings=[missing if value is None else value for value in column.codes],
-                values_int64s=list(column.codes.values()),
-                default_int64=UNSEEN,
-            )
+            bins = _category_bins(discretiser, place, graph.input(name, object), missing)
             self._rows.append(bins.astype(np.int32).as_row())
 
     def looked_up(self, lookup: Lookup) -> Tensor:
@@ -159,15 +185,23 @@ def _squared_norm(x: Tensor) -> Tensor:
     return (x * x).sum(0) + TINY
 
 
-def _expectation(observable: np.ndarray, x: Tensor) -> Tensor:
-    return (observable @ x * x).sum(0) / _squared_norm(x)
+def _form(observable: np.ndarray, x: Tensor) -> Tensor:
+    return (observable @ x * x).sum(0)
+
+
+def _nearest(states: np.ndarray, x: Tensor) -> Tensor:
+    overlaps = states @ x
+    return (overlaps * overlaps).then("ReduceMax", axes=[0], keepdims=0)
 
 
 def _novelty(novelty: Novelty, x: Tensor) -> Tensor:
+    used = x[np.arange(novelty.matrix.shape[1])]
     if novelty.habits is None:
-        return _expectation(novelty.matrix, x)
-    overlaps = novelty.habits @ x
-    return 1 - (overlaps * overlaps).then("ReduceMax", axes=[0], keepdims=0) / _squared_norm(x)
+        trash = _form(novelty.matrix, used)
+        if len(others := np.arange(len(novelty.matrix), len(novelty.lookup.columns))):
+            trash = trash + _squared_norm(x[others])
+        return trash / _squared_norm(x)
+    return 1 - _nearest(novelty.habits, used) / _squared_norm(x)
 
 
 def to_onnx(model: Model) -> bytes:
@@ -181,8 +215,8 @@ def to_onnx(model: Model) -> bytes:
             "export does not compute; train it again without noisy loading"
         )
     graph = Graph(model.features)
-    features = _Features(graph, model.discretiser.columns)
-    decision = novelty = attack_trash = None
+    features = _Features(graph, model.discretiser)
+    decision = novelty = similarity = None
     if model.novelty:
         novelty = _novelty(model.novelty, features.looked_up(model.novelty.lookup))
     if model.zscore:
@@ -191,9 +225,10 @@ def to_onnx(model: Model) -> bytes:
     elif model.lookup:
         x = features.looked_up(model.lookup)
         decision = _decision(model.circuits, x, len(model.lookup.columns))
-    if model.attack_trash is not None:
-        attack_trash = _expectation(model.attack_trash, x)
-    logit, verdict = model.judge(decision, novelty, attack_trash)
+    if known := model.known_attacks:
+        measured = _nearest(known.matrix, x) if known.covering else _form(known.matrix, x)
+        similarity = measured / _squared_norm(x)
+    logit, verdict = model.judge(decision, novelty, similarity)
     verdict = verdict.astype(np.int64)
     outputs = {"score": probability(logit), "verdict": graph.tensor(VERDICTS, object)[verdict]}
     if model.families:

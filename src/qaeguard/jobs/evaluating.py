@@ -11,7 +11,7 @@ import polars as pl
 from qaeguard.errors import InputError
 from qaeguard.flows import Flows, concat
 from qaeguard.jobs.inputs import Inputs
-from qaeguard.jobs.scoring import gathered
+from qaeguard.jobs.scoring import gathered, map_for
 from qaeguard.jobs.traffic import Traffic
 from qaeguard.model.model import Model
 from qaeguard.report.evaluation import Evaluation
@@ -119,14 +119,14 @@ def evaluate_files(
 
     def read() -> Iterator[Flows]:
         nonlocal traffic
-        for flows, more in inputs.map(_with_traffic, model, labelled=True, cluster=cluster):
+        for flows, more in map_for(model, inputs, _with_traffic, labelled=True, cluster=cluster):
             traffic += more
             yield flows
         check_read(inputs)  # Before a device is paid for.
 
     def evaluations() -> Iterator[Evaluation]:
         nonlocal traffic, shown
-        for part in filter(None, inputs.map(work, model, labelled=True, cluster=cluster)):
+        for part in filter(None, map_for(model, inputs, work, labelled=True, cluster=cluster)):
             traffic += part.traffic
             if part.samples is not None:
                 both = part.samples if shown is None else shown.vstack(part.samples)

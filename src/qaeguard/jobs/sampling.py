@@ -31,6 +31,7 @@ class Reservoir:
         marks: their `label`, `family` and `weight`.
         sampled: whether any distinct row was dropped.
         traffic: when all the flows came.
+        labelled: whether all the flows had labels.
     """
 
     def __init__(self, seed: int, capacity: int | None = None) -> None:
@@ -39,10 +40,25 @@ class Reservoir:
         self.first: Flows | None = None
         self.sampled = False
         self.traffic = Traffic()
+        self.labelled = True
         self.rows = 0
+        self._packed: list[np.ndarray] = []
 
-    def add(self, flows: Flows) -> None:
-        """Take in a part of the stream. Flows without labels count as benign."""
+    @property
+    def weights(self) -> np.ndarray:
+        """(rows,) the flows that each row stands for."""
+        return self.marks["weight"].to_numpy() if self.rows else np.empty(0)
+
+    @property
+    def packed(self) -> np.ndarray:
+        """(rows,) the packed connections of the rows, if they came with them."""
+        return np.concatenate(self._packed or [np.empty(0)])
+
+    def add(self, flows: Flows, packed: np.ndarray | None = None) -> None:
+        """Take in a part of the stream. Flows without labels count as benign.
+
+        With their `packed` connections, only the repeats within a conversation are merged.
+        """
         if not len(flows):
             return
         self.first = self.first or flows.take([0])
@@ -50,6 +66,10 @@ class Reservoir:
         marks = pl.DataFrame({"label": labels, "weight": np.ones(len(flows))}).with_columns(
             family=pl.lit(None, pl.String) if flows.families is None else flows.families
         )
+        self.labelled &= flows.labels is not None
+        if packed is not None:
+            self._packed.append(packed)
+            marks = marks.with_columns(host=packed["identity"], peer=packed["peer"][:, 1])
         self.features = pl.concat([self.features, flows.features]) if self.rows else flows.features
         self.marks = pl.concat([self.marks, marks]) if self.rows else marks
         self.rows += len(flows)
@@ -76,4 +96,5 @@ class Reservoir:
                 .with_columns(weight=pl.max_horizontal("weight", "cut"))
             )
         self.features = self.features[merged["row"]].rechunk()
+        self._packed = [self.packed[merged["row"].to_numpy()]] if self._packed else []
         self.marks = merged.select(self.marks.columns)

@@ -1,10 +1,10 @@
 """Scoring files: one row out for each flow in."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -21,6 +21,22 @@ if TYPE_CHECKING:
 
 # A sampled run holds its flows, so that a device's whole cost is known before its first job.
 MAX_SAMPLED_ROWS = 2_000_000
+
+
+def map_for[T](
+    model: Model,
+    inputs: Inputs,
+    work: Callable[[Any, Flows], T],
+    *,
+    labelled: bool,
+    cluster: str | None = None,
+) -> Iterator[T]:
+    """Yield work(model, flows) for each chunk in order, with all the features that a model has."""
+    if not model.context:
+        return inputs.map(work, model, labelled=labelled, cluster=cluster)
+    from qaeguard.jobs.context import map_in_context
+
+    return map_in_context(inputs, work, model, labelled=labelled, cluster=cluster)
 
 
 def gathered(parts: Iterator[Flows]) -> Flows:
@@ -63,9 +79,9 @@ def score_files(
     def frames() -> Iterator[pl.DataFrame]:
         if executor is None:
             work = partial(scored, reasons=reasons)
-            results = inputs.map(work, model, labelled=False, cluster=cluster)
+            results = map_for(model, inputs, work, labelled=False, cluster=cluster)
         else:
-            flows = gathered(inputs.map(as_read, model, labelled=False))
+            flows = gathered(map_for(model, inputs, as_read, labelled=False))
             results = iter([scored(model, flows, executor, reasons=reasons)])
         for frame in results:
             verdicts.update(dict(frame["verdict"].value_counts().rows()))

@@ -13,7 +13,7 @@ def silent(phase: str, done: int, total: int) -> None:
     """The `Progress` that shows nothing."""
 
 
-@dataclass
+@dataclass(repr=False)
 class Curve:
     """One phase of training, with an entry an iteration.
 
@@ -26,6 +26,10 @@ class Curve:
     loss: list[float] = field(default_factory=list)
     sigma: list[float] = field(default_factory=list)
     gradient_norm: list[float] = field(default_factory=list)
+
+    def __repr__(self) -> str:
+        span = f", loss {self.loss[0]:.4g} to {self.loss[-1]:.4g}" if self.loss else ""
+        return f"<Curve: {len(self.loss)} iterations{span}>"
 
     def record(self, losses: np.ndarray, gradient: np.ndarray) -> None:
         """Add an iteration."""

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from qaeguard.features.discretiser import case_counts
+
 type Fields = dict[str, Any]
 
 
@@ -15,8 +17,14 @@ def _to_3(model: Fields) -> None:
 
 def _to_4(model: Fields) -> None:
     model["discretiser"] = model.pop("grid")
+    for column in model["discretiser"]["columns"]:
+        column["case_sensitive"] = case_counts(column["name"], column["vocabulary"])
     model["audit"]["leaks"] = model["audit"].pop("giveaways")
     model["settings"]["swap_weight"] = 0.001
+    for usual in model["usual"]:
+        del usual["range"]
+    observable = model.pop("attack_trash")
+    model["known_attacks"] = observable and {"matrix": observable, "covering": False}
     model["choices"] = {"legacy": True}
     # Until now, which of these two a model had decided the formula of its score.
     thresholds = model["thresholds"]
@@ -30,7 +38,7 @@ def _to_4(model: Fields) -> None:
     else:
         margin = {"formula": "piecewise", "margin_weight": 3.0, "margin_leak": 0.1}
     novelty = {"novelty_weight": 4.0, "novelty_leak": 1.0 if novelty_p90 is None else 0.1}
-    model["score"] = margin | novelty | {"similarity_weight": 2.0}
+    model["score"] = margin | novelty | {"similarity_weight": 2.0, "ordinary_share": 1.0}
 
 
 _STEPS = (_to_2, _to_3, _to_4)

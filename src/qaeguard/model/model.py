@@ -23,8 +23,10 @@ from qaeguard.model.assessment import ATTACK, LOWEST_LOGIT, VERDICTS, Assessment
 from qaeguard.model.audit import Audit
 from qaeguard.model.families import Families
 from qaeguard.model.history import History
+from qaeguard.model.known_attacks import KnownAttacks
 from qaeguard.model.novelty import Novelty
-from qaeguard.model.reasons import Reason, Usual, greedy_resets
+from qaeguard.model.profile import Profile, Usual
+from qaeguard.model.reasons import Explainer, Reason
 from qaeguard.model.runtime.scorer import DECISION, FAMILY, Scorer
 from qaeguard.model.score import Score
 from qaeguard.model.settings import Settings
@@ -44,11 +46,14 @@ class Model:
 
     Attributes:
         lookup: the classifier's encoding, unless it is the paper's, `zscore`.
-        usual: what benign flows hold in each column.
+        usual: the typical benign value of each column.
+        profile: how rare each value is among benign flows; formats 1 to 3 lack it.
         sensor: the kind of sensor that made the training flows, if they came from files.
-        attack_trash: the observable, on the classifier's amplitudes, of an autoencoder of attacks.
         classes: the labels that Python gave for benign and attack flows.
+        known_attacks: tells a known attack from a flow that is merely strange.
         score: how the measurements are joined into one score.
+        context: its features include the columns of context across flows.
+        home: the subnets of the home network in training; none stands for the private ranges.
         choices: how the training files were read, which holds for later files too.
     """
 
@@ -65,8 +70,11 @@ class Model:
     novelty: Novelty | None = None
     sensor: str | None = None
     classes: tuple[object, ...] = (0, 1)
-    attack_trash: np.ndarray | None = None
+    known_attacks: KnownAttacks | None = None
     score: Score = field(default_factory=Score)
+    profile: Profile | None = None
+    context: bool = False
+    home: tuple[str, ...] = ()
     choices: Choices = field(default_factory=Choices)
 
     def __post_init__(self) -> None:
@@ -74,16 +82,19 @@ class Model:
         for lookup in (self.lookup, self.novelty and self.novelty.lookup):
             if lookup:
                 lookup.check(self.discretiser)
+        if self.profile:
+            self.profile.check(self.discretiser)
         if self.zscore:
             check_shape("the means", self.zscore.mean, len(self.discretiser.columns))
         if self.families:
             projector = self.families.projector
             check_shape("the families' projector", projector, len(projector), self._size)
-        if self.attack_trash is not None:
-            check_shape("the attacks' observable", self.attack_trash, self._size, self._size)
+        if self.known_attacks:
+            self.known_attacks.check(self._size)
         encodings = bool(self.lookup) + bool(self.zscore)
         if (
             not (self.classifier or self.novelty)
+            or len(self.usual) != len(self.discretiser.columns)
             or encodings != bool(self.classifier)
             or (self.classifier and self._size > self._register)
         ):
@@ -115,6 +126,12 @@ class Model:
         return self.discretiser.kinds
 
     @property
+    def flow_features(self) -> dict[str, str]:
+        """The `features` that a flow has in its file: all but those of its context."""
+        own = (name for name in self.features if not (self.context and name.startswith("context_")))
+        return {name: self.features[name] for name in own}
+
+    @property
     def _size(self) -> int:
         return len(self.lookup.columns if self.lookup else self.discretiser.columns)
 
@@ -137,7 +154,7 @@ class Model:
     @cached_property
     def _scorer(self) -> Scorer:
         lookup = self.lookup or self._size
-        return Scorer(self.classifier, lookup, self.novelty, self.attack_trash, self.families)
+        return Scorer(self.classifier, lookup, self.novelty, self.known_attacks, self.families)
 
     @cached_property
     def _decider(self) -> Scorer:
@@ -148,11 +165,12 @@ class Model:
         assert self.families
         return pl.Series([*self.families.names, None], dtype=pl.Enum(self.families.names))
 
-    def judge(self, decision: Any, novelty: Any, attack_trash: Any = None) -> tuple[Any, Any]:
+    def judge(self, decision: Any, novelty: Any, similarity: Any = None) -> tuple[Any, Any]:
         """Return the score's log-odds and the verdict of some measurements."""
-        return self.score.judge(self.thresholds, decision, novelty, attack_trash)
+        return self.score.judge(self.thresholds, decision, novelty, similarity)
 
-    def _rows(self, frame: pl.DataFrame) -> Rows:
+    def encode(self, frame: pl.DataFrame) -> Rows:
+        """Return a frame of exactly the model's features as the scorer takes it."""
         bins = self.discretiser.bins(frame)
         return self.zscore.rows(bins, numbers_of(frame, bins)) if self.zscore else Rows.of(bins)
 
@@ -219,14 +237,14 @@ class Model:
             given = self.decide(self.amplitudes(frame))
         floor = (self.thresholds.attack if given is None else -math.inf) if named else math.inf
         measured = np.empty((4, size), np.float32)
-        decision, novelty, attack_trash = self._scorer.parts(measured)
+        decision, novelty, similarity = self._scorer.parts(measured)
         if not (executor is None or isinstance(executor, Simulator)):
             novelty = None
-        parts = decision if given is None else given, novelty, attack_trash
+        parts = decision if given is None else given, novelty, similarity
         logit, verdict = np.empty(size), np.empty(size, np.uint8)
 
         def work(start: int, stop: int) -> None:
-            rows = self._rows(frame if stop - start == size else frame.slice(start, stop - start))
+            rows = self.encode(frame if stop - start == size else frame.slice(start, stop - start))
             measured[:, start:stop] = self._scorer.measure(rows, floor)[:, : stop - start]
             block = (part if part is None else part[start:stop] for part in parts)
             logit[start:stop], verdict[start:stop] = self.judge(*block)
@@ -262,24 +280,20 @@ class Model:
         return self.assess(pl.DataFrame([dict(flow)])).frame().row(0)[:2]
 
     def explain(self, features: Any, count: int = 3) -> list[list[Reason]]:
-        """Return for each flow up to `count` features that drove its score, in order."""
-        frame = self.discretiser.conform(features)
-        typical = pl.DataFrame([[usual.value for usual in self.usual]], frame.schema, orient="row")
-        columns, falls = greedy_resets(
-            lambda rows: self.judge(*self._scorer(rows))[0],
-            self._rows(frame),
-            self._rows(typical),
-            count,
-        )
-        names = frame.columns
-        return [
-            [
-                Reason(names[column], values[column], self.usual[column].range, fall)
-                for column, fall in zip(*steps, strict=True)
-                if column >= 0
-            ]
-            for values, *steps in zip(frame.rows(), columns.tolist(), falls.tolist(), strict=True)
-        ]
+        """Return for each flow up to `count` rare values or pairs that drove its score."""
+        explainer = Explainer(self.discretiser, self.usual, self.profile, self.encode, self._logit)
+        return explainer(self.discretiser.conform(features), count)
+
+    def measure(self, rows: Rows) -> list[Any]:
+        """Return the arguments of `judge` for encoded rows; None for those that the model lacks."""
+        measured = self._scorer(rows)
+        if self._loads_noisily:
+            values = self.lookup.values(rows.bins) if self.lookup else rows.given.T
+            measured[DECISION] = self.decide(normalised(values.astype(float), self._register))
+        return measured
+
+    def _logit(self, rows: Rows) -> np.ndarray:
+        return self.judge(*self._scorer(rows))[0]
 
     def reason_texts(self, features: Any) -> pl.Series:
         """Return each flow's reasons as one line of text."""

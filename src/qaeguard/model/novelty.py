@@ -19,10 +19,13 @@ from qaeguard.features.encoding import Lookup, n_qubits_for
 
 @dataclass(frozen=True, eq=False)
 class Novelty:
-    """An encoding of its own, and one way to score its normalised amplitudes x (k,).
+    """An encoding of its own, and one way to score its normalised amplitudes.
+
+    The first k amplitudes, x, are those that benign flows use. Each of the others says how far one
+    number lies outside its benign range. They are all trash, so further out is never less novel.
 
     Attributes:
-        observable: (k, k) the score is xᵀ observable x.
+        observable: (k, k) the score is xᵀ observable x, plus the others' probability.
         habits: (n, k) the score is 1 − max (habits x)².
     """
 
@@ -33,7 +36,7 @@ class Novelty:
     def __post_init__(self) -> None:
         if (self.observable is None) == (self.habits is None) or not len(self.matrix):
             raise InputError("novelty needs either an observable or habits")
-        size = len(self.lookup.columns)
+        size = min(self.matrix.shape[-1], len(self.lookup.columns))
         rows = size if self.habits is None else len(self.habits)
         check_shape("novelty's matrix", self.matrix, rows, size)
 

@@ -59,7 +59,7 @@ class Settings:
     )
     qubits: int | None = _setting(None, CIRCUITS, "The encoder's qubits.", low=2, high=10)
     latent_qubits: int | None = _setting(None, CIRCUITS, "The qubits that it keeps.", low=1, high=8)
-    reps: int | None = _setting(20, CIRCUITS, "The encoder's repetitions.", low=1, high=200)
+    reps: int | None = _setting(10, CIRCUITS, "The encoder's repetitions.", low=1, high=200)
     feature_map: str | None = _setting(
         "affine", CIRCUITS, "The kernel's circuit.", choices=("affine", "zz")
     )
@@ -79,7 +79,7 @@ class Settings:
     train_encoder: bool = _setting(True, TRAINING, "Train the encoder's angles.")
     train_kernel: bool = _setting(True, TRAINING, "Train the feature map's weights.")
     swap_weight: float = _setting(
-        0.001, TRAINING, "The weight of the SWAP test's loss in Adam's.", low=0, high=1000
+        0.3, TRAINING, "The weight of the SWAP test's loss in Adam's.", low=0, high=1000
     )
     C: float | None = _setting(None, TRAINING, "The SVM's cost.", low=1e-6, high=1e6)
     spsa_a: float | None = _setting(None, TRAINING, "SPSA's rate; it is calibrated if unset.")
@@ -150,6 +150,7 @@ PRESETS = {
         latent_qubits=3,
         reps=4,
         kernel_qubits=3,
+        swap_weight=0.001,
         shots=256,
         device_noise=0.3,
     ),

@@ -21,12 +21,14 @@ class Examples:
         benign: (rows,) the weight of each row's benign copies.
         attack: (rows,) that of its attack copies.
         families: the `weight` of the attack copies of each `row` that are of each `family`.
+        discounts: (rows,) how much of its weight a row has in the fit of what is usual.
     """
 
     frame: pl.DataFrame
     benign: np.ndarray
     attack: np.ndarray
     families: pl.DataFrame
+    discounts: np.ndarray
 
     @classmethod
     def merge(
@@ -35,11 +37,14 @@ class Examples:
         labels: np.ndarray,
         weights: np.ndarray,
         families: pl.Series | None = None,
+        discounts: np.ndarray | None = None,
     ) -> Examples:
         """Merge equal rows; labels (rows,) are 1 for an attack."""
         if not (np.isfinite(weights).all() and (weights >= 0).all()):
             raise InputError("weights must be finite and not negative")
-        marks = pl.DataFrame({"key": frame.hash_rows(), "attack": labels == 1, "weight": weights})
+        # Bins tell no more than single precision does, so either width gives the same model.
+        keys = frame.cast({pl.Float64: pl.Float32}).hash_rows()
+        marks = pl.DataFrame({"key": keys, "attack": labels == 1, "weight": weights})
         if families is not None:
             marks = marks.with_columns(family=families.cast(pl.String))
         copies = merge_repeats(marks).filter(pl.col("weight") > 0).sort("key")
@@ -48,11 +53,13 @@ class Examples:
         is_attack, weights = copies["attack"].to_numpy(), copies["weight"].to_numpy()
         family = pl.lit(None, pl.String) if families is None else pl.col("family")
         named = copies.select(row=rows, family=family, weight="weight").filter(is_attack)
+        distinct = copies["row"].filter(first).to_numpy()
         return cls(
-            frame[copies["row"].filter(first)],
+            frame[distinct],
             np.bincount(rows, weights * ~is_attack),
             np.bincount(rows, weights * is_attack),
             named.drop_nulls().sort("family", "row"),
+            np.ones(len(distinct)) if discounts is None else discounts[distinct],
         )
 
     @property
@@ -83,7 +90,9 @@ class Examples:
             weight=pl.col("weight") * (attack[named] / self.attack[named]),
         )
         families = families.filter(pl.col("weight") > 0)
-        return Examples(self.frame[kept], benign[kept], attack[kept], families)
+        return Examples(
+            self.frame[kept], benign[kept], attack[kept], families, self.discounts[kept]
+        )
 
 
 def signed_rows(benign: np.ndarray, attack: np.ndarray) -> tuple[np.ndarray, ...]:

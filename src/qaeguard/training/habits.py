@@ -2,14 +2,12 @@
 
 import numpy as np
 
-HABITS = 128
+HABITS = 64
 _ROUNDS = 3
 _LEAST_FLOOR = 1e-4  # Float32 cannot tell smaller losses of fidelity apart.
 
 
-def find_habits(
-    states: np.ndarray, weights: np.ndarray, counts: np.ndarray, random: np.random.Generator
-) -> np.ndarray:
+def find_habits(states: np.ndarray, weights: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Cluster unit states (rows, k) with weights (rows,) by k-means++ on 1 − fidelity.
 
     A habit takes at least two flows, by `counts` (rows,), so no model gives a lone flow away.
@@ -18,6 +16,7 @@ def find_habits(
         (habits, k) the centres, a little shorter than 1. So a flow that repeats a habit exactly
         still loses half of the mean loss, and the logarithm of novelty stays in bounds.
     """
+    random = np.random.default_rng(0)  # Always the same, so that a seed cannot move the threshold.
     seeds, losses, counts = [], np.ones(len(states), np.float32), counts.clip(1)
     for draw in random.random(np.clip(int(counts.sum()) // 2, 1, HABITS)):
         reach = (weights * losses).cumsum()

@@ -1,14 +1,15 @@
 """Joint training by exact gradients: the encoding, the encoder and the kernel descend together.
 
-The loss is the logistic loss of tr(W ρ) + b, with W free, plus a little of the SWAP test's P(1).
-Nearly all flows are easy, so batches are drawn mostly from the rows near or past the boundary.
+The loss is the logistic loss of tr(W ρ) + b, with W free, plus a weight times the SWAP test's P(1).
+Nearly all flows are easy, so the first is taken mostly on rows near or past the boundary, with
+noise on their amplitudes. The second is taken on ordinary rows, as they are.
 """
 
 from dataclasses import replace
 
 import numpy as np
 
-from qaeguard.features.encoding import Rows
+from qaeguard.features.encoding import Lookup, Rows
 from qaeguard.model.history import History, Progress
 from qaeguard.model.runtime.scorer import DECISION, Scorer
 from qaeguard.model.settings import Settings
@@ -19,13 +20,15 @@ from qaeguard.training.learned import LearnedEncoding
 from qaeguard.training.optimizers import Adam
 from qaeguard.training.sampling import systematic
 
-STEPS = 2000
+STEPS = 800
 BATCH_SIZE = 256
-_RATES = {"encoding": 0.02, "encoder": 0.005, "kernel": 0.004, "observable": 0.05}
-_WARM_UP = 50
-_JITTER = 0.9  # Gaussian noise on the learned amplitudes, without which the tables memorise.
-_ROUND = 200  # Steps between two scorings of all rows.
+_RATES = {"encoding": 0.1, "encoder": 0.025, "kernel": 0.06, "observable": 0.025}
+_WARM_UP = 20
+_JITTER = 0.7  # Gaussian noise on the learned amplitudes, without which the tables memorise.
+_ROUND = 100  # Steps between two scorings of all rows.
 _HARD_SHARE = 0.7
+_UNDONE = 0.2  # The power to which the favouring of hard rows is undone by their weights.
+_SWAP_SHARE = 8  # One row in so many of a batch is there for the SWAP test.
 _BLOCK = 8192  # Rows that one thread scores at a time.
 _RECORD = 20  # Steps in one entry of the history.
 
@@ -87,26 +90,27 @@ class Descent:
         exact = self.space.expectation(states, self.observable)
         mean, centered = self._centered()
         kept, errors = 1 - self._depolarisation(len(exact)), None
-        decisions = kept * exact + (1 - kept) * mean + float(self.bias[0])
+        measured = kept * exact + (1 - kept) * mean + float(self.bias[0])
         if self.settings.shots:  # With the variance that W has in the maximally mixed state.
             errors = self.random.standard_normal(len(exact), np.float32)
             errors /= (self.space.size * self.settings.shots) ** 0.5
-            decisions += errors * np.linalg.norm(centered)
-        return decisions, kept, errors
+            measured += errors * np.linalg.norm(centered)
+        return measured, kept, errors
 
     def _centered(self) -> tuple[float, np.ndarray]:
         mean = float(np.vdot(self._identity, self.observable).real) / self.space.size
         return mean, self.observable - mean * self._identity
 
     def gradients(
-        self, values: np.ndarray, targets: np.ndarray, weights: np.ndarray
+        self, values: np.ndarray, targets: np.ndarray, weights: np.ndarray, swap_weights: np.ndarray
     ) -> tuple[tuple[float, float], list[np.ndarray], np.ndarray]:
         """Run a batch forwards and backwards.
 
         Args:
             values: (k, rows) amplitudes before normalisation.
             targets: (rows,) each row's share of attack labels.
-            weights: (rows,) each row's part in the loss.
+            weights: (rows,) each row's part in the logistic loss.
+            swap_weights: (rows,) its part in the mean P(1).
 
         Returns:
             The logistic loss and the mean P(1); the gradients by θ, φ, W and b; that by `values`.
@@ -121,10 +125,10 @@ class Descent:
         inputs = self.feature_map.inputs(z.T)
         angles = ansatz.angles(self.feature_map.weights, inputs)
         states = self.space.states(angles)
-        decisions, kept, errors = self._decide(states)
-        loss = float(weights @ (np.logaddexp(0, decisions) - targets * decisions))
+        measured, kept, errors = self._decide(states)
+        loss = float(weights @ (np.logaddexp(0, measured) - targets * measured))
 
-        slopes = weights * (_sigmoid(decisions) - targets)
+        slopes = weights * (_sigmoid(measured) - targets)
         d_observable = self.space.mixture(states, slopes * kept)
         d_observable += float(slopes @ (1 - kept)) / self.space.size * self._identity
         if errors is not None:
@@ -133,14 +137,15 @@ class Descent:
         d_states = self.space.d_expectation(states, self.observable) * (slopes * kept)[:, None]
         d_angles = self.space.gradient(angles, states, d_states)
         d_phi, d_inputs = ansatz.gradients(self.feature_map.weights, inputs, d_angles)
-        d_outcomes = np.full(outcomes.T.shape, self.settings.swap_weight / rows, values.dtype)
+        d_outcomes = np.empty(outcomes.T.shape, values.dtype)
+        d_outcomes[-1] = self.settings.swap_weight * swap_weights
         d_outcomes[:-1] = d_inputs.T * z_kept / self.feature_map.spread[:, None]
         d_theta, d_amplitudes = pullback(d_outcomes.T)
         d_theta, _ = self.autoencoder.ansatz.gradients(self.autoencoder.weights, None, d_theta)
         d_values, amplitudes = d_amplitudes.T[: len(values)], amplitudes[: len(values)]
         d_values = (d_values - amplitudes * np.einsum("kr,kr->r", amplitudes, d_values)) * scale
         gradients = [d_theta, d_phi, d_observable, slopes.sum(keepdims=True)]
-        return (loss, float(outcomes[:, -1].mean())), gradients, d_values
+        return (loss, float(swap_weights @ outcomes[:, -1])), gradients, d_values
 
     def step(self, gradients: list[np.ndarray], pace: float) -> None:
         """Move the quantum stages at `pace` times their rates."""
@@ -153,15 +158,15 @@ class Descent:
         for optimizer, gradient, rate in zip(self._optimizers, gradients, rates, strict=True):
             optimizer.step(gradient, rate * pace)
 
-    def decisions(self, rows: Rows) -> np.ndarray:
-        """Return the exact decision values of all rows."""
-        lookup = self.encoding.lookup() if self.encoding else len(rows.given)
-        scorer, size = Scorer(self.classifier(), lookup), rows.bins.shape[1]
 
-        def work(start: int) -> np.ndarray:
-            return scorer(Rows(*(part[:, start : start + _BLOCK] for part in rows)))[DECISION]
+def decisions(classifier: Classifier, lookup: Lookup | None, rows: Rows) -> np.ndarray:
+    """Return the decision values of all rows, by the fused scorer."""
+    scorer = Scorer(classifier, lookup or len(rows.given))
 
-        return np.concatenate(mapped(work, range(0, size, _BLOCK)))
+    def work(start: int) -> np.ndarray:
+        return scorer(Rows(*(part[:, start : start + _BLOCK] for part in rows)))[DECISION]
+
+    return np.concatenate(mapped(work, range(0, rows.bins.shape[1], _BLOCK)))
 
 
 def _draw(chances: np.ndarray, shape: tuple[int, int], random: np.random.Generator) -> np.ndarray:
@@ -187,25 +192,30 @@ def descend(
     targets, by_row = targets.astype(np.float32), np.ascontiguousarray(rows.bins.T)
     jitter = _JITTER * random.standard_normal((descent.encoder.size, 8 * size), np.float32)
     jitter[0] = 0
+    plain = size // _SWAP_SHARE  # The first rows of a batch, which the SWAP test takes.
+    swap_weights = (np.arange(size) < plain).astype(np.float32) / max(plain, 1)
     losses = []
     for step in range(steps):
         if step % _ROUND == 0:
             if step:
-                decisions = descent.decisions(rows)
-                wrong = targets * _sigmoid(2 - decisions) + (1 - targets) * _sigmoid(2 + decisions)
+                now = decisions(descent.classifier(), encoding.lookup() if encoding else None, rows)
+                wrong = targets * _sigmoid(2 - now) + (1 - targets) * _sigmoid(2 + now)
                 hard = weights * np.sqrt(wrong + 1e-12)
                 chances = _HARD_SHARE * hard / hard.sum() + (1 - _HARD_SHARE) * weights
             batches = _draw(chances, (_ROUND, size), random)
-            # Undoing the sampling only in part leaves the hard rows some extra weight.
-            parts = (np.sqrt(weights[batches] / chances[batches]) / size).astype(np.float32)
+            parts = ((weights[batches] / chances[batches]) ** _UNDONE / size).astype(np.float32)
+            if plain:
+                batches[:, :plain], parts[:, :plain] = _draw(weights, (_ROUND, plain), random), 0
         batch = batches[step % _ROUND]
         if encoding:
             bins = np.ascontiguousarray(by_row[batch].T)
             values, shift = encoding.values(bins), random.integers(7 * size)
-            values += jitter[: len(values), shift : shift + size]
+            values[:, plain:] += jitter[: len(values), shift + plain : shift + size]
         else:
             values = rows.given.take(batch, axis=1)
-        loss, gradients, d_values = descent.gradients(values, targets[batch], parts[step % _ROUND])
+        loss, gradients, d_values = descent.gradients(
+            values, targets[batch], parts[step % _ROUND], swap_weights
+        )
         pace = min(1, (step + 1) / _WARM_UP) * (1 - step / steps)
         descent.step(gradients, pace)
         if encoding:

@@ -13,7 +13,7 @@ from qaeguard.training.examples import COMMON
 from qaeguard.training.optimizers import Adam
 
 CONSTANT = 3.0  # Amplitude 0. It keeps a row's distance from the mean, which normalising loses.
-_KNOTS = 32
+_KNOTS = 12
 _OFFSETS = 128
 _COPIES = 3  # The most amplitudes that one column gets.
 _CLIP = 6.0

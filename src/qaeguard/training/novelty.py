@@ -4,6 +4,7 @@ Both fits take the bins (columns, rows) of distinct benign rows, and their count
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,18 +12,28 @@ from qaeguard.features.discretiser import MISSING, Column, Discretiser
 from qaeguard.features.encoding import Lookup, Rows, normalised
 from qaeguard.model.novelty import Novelty
 from qaeguard.model.runtime.scorer import NOVELTY, Scorer
-from qaeguard.quantum.jit import blocks
 from qaeguard.training.habits import find_habits
+from qaeguard.training.sampling import systematic
 
 RIDGE = 0.75  # ε, in units of the amplitudes before normalisation.
 _CONSTANT = 15.0
 _MAX_AMPLITUDES = 1024
 _CATEGORIES = 96  # The values of one column that may get an amplitude of their own.
 _LEVELS = 256
+_FIRST = 99.0  # The claim of a column's first amplitude, which comes before any second one.
+_MISSING_PLACE = -0.25  # A missing number lies this share of the benign range under it.
+_OUTSIDE = 16.0  # The amplitude of a number that lies one whole benign range outside it.
 _RARITY_FLOOR = 1e-4
 _TEMPER = 0.75  # A row repeated n times weighs n to this power.
-_FIT_ROWS = 25_000
+_FIT_ROWS = 16_000
 _HABIT_ROWS = 4096
+
+
+class _Offer(NamedTuple):
+    """A table (bins,) that a column could use; the highest claims get an amplitude."""
+
+    claim: float
+    table: np.ndarray
 
 
 def _rarity(shares: np.ndarray) -> np.ndarray:
@@ -31,97 +42,116 @@ def _rarity(shares: np.ndarray) -> np.ndarray:
     return np.sqrt(np.abs(np.log(relative) / np.log(_RARITY_FLOOR)))
 
 
-def _offers(column: Column, shares: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
-    """Yield the tables that a column could use, each with its claim to an amplitude."""
-    if column.edges is None or not shares[1:].any():
-        yield 99, 3 * _rarity(shares)
-        for bin in np.argsort(-shares, kind="stable")[:_CATEGORIES]:
-            if 0 < shares[bin] < 1:
-                yield (
-                    30 * min(shares[bin], 1 - shares[bin]),
-                    3.0 * (np.arange(len(shares)) == bin),
-                )
-        return
-    centers = column.centers[1:]
-    low, high = centers[shares[1:] > 0][[0, -1]]
-    span = high - low or centers[-1] - centers[0] or 1.0
-    # A missing value lies as far under the benign range as any number can.
-    place = np.append(-0.25, ((centers - low) / span).clip(-0.25, 1.25))
-    levels = np.rint((place + 0.25) * _LEVELS).astype(np.intp) + 1
+def _category_offers(shares: np.ndarray) -> Iterator[_Offer]:
+    yield _Offer(_FIRST, 3 * _rarity(shares))
+    for bin in np.argsort(-shares, kind="stable")[:_CATEGORIES]:
+        if 0 < shares[bin] < 1:
+            claim = 30 * min(shares[bin], 1 - shares[bin])
+            yield _Offer(claim, 3.0 * (np.arange(len(shares)) == bin))
+
+
+def _number_offers(place: np.ndarray, shares: np.ndarray) -> Iterator[_Offer]:
+    """Yield a number's rank, its rarity, and cosines of its rank. None changes past the range."""
+    inside = place.clip(0, 1)
+    levels = np.rint(inside * _LEVELS).astype(np.intp) + 1
     levels[MISSING] = 0
     filled = np.bincount(levels, shares)
-    rank, inside = (filled.cumsum() - filled / 2)[levels], place.clip(0, 1)
+    rank = (filled.cumsum() - filled / 2)[levels]
+    rank[MISSING] += place[MISSING]
     spread, used = 1 - filled.max(), int(np.count_nonzero(filled))
-    yield 99 + spread, 5 * (rank + place - inside)
+    if used > 1:
+        yield _Offer(_FIRST + spread, 5 * rank)
     if used > 2:
-        yield 2 * spread, 5 * _rarity(filled)[levels]
+        yield _Offer(2 * spread, 5 * _rarity(filled)[levels])
     for k in range(1, min(9, used - 1)):
-        yield spread / k, 1.5 * np.cos(np.pi * (k + 1) * (rank + inside) / 2)
+        yield _Offer(spread / k, 1.5 * np.cos(np.pi * (k + 1) * (rank.clip(0) + inside) / 2))
 
 
-def _encoding(discretiser: Discretiser, bins: np.ndarray, weights: np.ndarray, size: int) -> Lookup:
-    offers = [
-        (claim, place, table)
-        for place, column in enumerate(discretiser.columns)
-        for claim, table in _offers(column, np.bincount(bins[place], weights, column.size))
-    ]
-    offers = sorted(offers, key=lambda offer: -offer[0])[: min(size, _MAX_AMPLITUDES) - 1]
-    tables = np.zeros((1 + len(offers), discretiser.width), np.float32)
-    tables[0] = _CONSTANT
-    for row, (_, _, table) in zip(tables[1:], offers, strict=True):
+def places(column: Column, shares: np.ndarray) -> np.ndarray:
+    """Return where each bin of a number lies in the benign range, which runs from 0 to 1."""
+    centers = column.centers[1:]
+    low, high = centers[shares[1:] > 0][[0, -1]]
+    return np.append(_MISSING_PLACE, (centers - low) / (high - low or 1.0))
+
+
+def _outside(place: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Return the table that is 0 for all benign values, and grows with the distance from them."""
+    seen = place[1:][shares[1:] > 0]
+    distance = np.abs(place - place.clip(seen[0], seen[-1])) * (shares == 0)
+    return _OUTSIDE * distance
+
+
+def _encoding(
+    discretiser: Discretiser, bins: np.ndarray, weights: np.ndarray, size: int
+) -> tuple[Lookup, int]:
+    """Return an encoding, and how many of its first amplitudes benign rows use: at most `size`."""
+    offers, outside = [], []
+    for index, column in enumerate(discretiser.columns):
+        shares = np.bincount(bins[index], weights, column.size)
+        if column.edges is None or not shares[1:].any():
+            offers += [(index, offer) for offer in _category_offers(shares)]
+        else:
+            place = places(column, shares)
+            offers += [(index, offer) for offer in _number_offers(place, shares)]
+            outside.append((index, _outside(place, shares)))
+    offers.sort(key=lambda entry: -entry[1].claim)
+    chosen = [(0, np.full(discretiser.width, _CONSTANT))]
+    chosen += [(index, offer.table) for index, offer in offers[: min(size, _MAX_AMPLITUDES) - 1]]
+    tables = np.zeros((len(chosen + outside), discretiser.width), np.float32)
+    for row, (_, table) in zip(tables, chosen + outside, strict=True):
         row[: len(table)] = table
-    return Lookup(np.array([0, *(place for _, place, _ in offers)], np.uint32), tables)
+    columns = np.array([index for index, _ in chosen + outside], np.uint32)
+    return Lookup(columns, tables), len(chosen)
 
 
-def _encoding_and_sample(
-    discretiser: Discretiser, bins: np.ndarray, counts: np.ndarray, size: int, rows: int
-) -> tuple[Lookup, np.ndarray]:
-    """Return an encoding of `size` amplitudes, and shares (n,) of which at most `rows` are not 0.
+def _encoded_sample(
+    discretiser: Discretiser, bins: np.ndarray, counts: np.ndarray, size: int, most: int
+) -> tuple[Lookup, np.ndarray, np.ndarray, np.ndarray]:
+    """Return an encoding, and at most `most` rows with their shares and the amplitudes they use.
 
     Light rows are thinned, and those kept stand for the others.
     """
-    weights = counts**_TEMPER / (counts**_TEMPER).sum()
-    lookup = _encoding(discretiser, bins, weights, size)
-    if len(weights) <= rows:
-        return lookup, weights
-    reach = np.floor(weights.cumsum() * rows + 0.5)
-    return lookup, np.diff(reach, prepend=0) / reach[-1]
+    shares = counts**_TEMPER / (counts**_TEMPER).sum()
+    lookup, used = _encoding(discretiser, bins, shares, size)
+    if len(shares) > most:
+        shares = np.bincount(systematic(shares, most), minlength=len(shares)) / most
+    rows = np.flatnonzero(shares)
+    inside = Lookup(lookup.columns[:used], lookup.tables[:used])
+    return lookup, rows, shares[rows], inside.values(bins.take(rows, axis=1))
 
 
-def trash_observable(density: np.ndarray, ridge: float) -> np.ndarray:
+def _trash_observable(density: np.ndarray, ridge: float) -> np.ndarray:
     """Return ε (ρ + ε)⁻¹ for a mean state ρ (k, k)."""
     eigenvalues, basis = np.linalg.eigh(density)
     return (basis * (ridge / (eigenvalues.clip(0) + ridge))) @ basis.T
 
 
 def fit_autoencoder(
-    discretiser: Discretiser, bins: np.ndarray, counts: np.ndarray, ridge: float = RIDGE
+    discretiser: Discretiser,
+    bins: np.ndarray,
+    counts: np.ndarray,
+    ridge: float = RIDGE,
+    most: int = _FIT_ROWS,
 ) -> Novelty:
-    """Fit the best autoencoder."""
+    """Fit the best autoencoder, on at most `most` of the rows."""
     size = max(96, 2 * len(discretiser.columns) + 14)
-    lookup, weights = _encoding_and_sample(discretiser, bins, counts, size, _FIT_ROWS)
-    density, mean_square = np.zeros((len(lookup.columns),) * 2), 0.0
-    for rows in blocks(np.flatnonzero(weights), 4096):
-        values = lookup.values(bins.take(rows, axis=1)).T
-        squares = np.einsum("kr,kr->r", values, values)
-        values *= np.sqrt(weights[rows] / squares).astype(np.float32)
-        density += values @ values.T
-        mean_square += weights[rows] @ squares
-    return Novelty(lookup, trash_observable(density * mean_square, ridge))
+    lookup, _, shares, values = _encoded_sample(discretiser, bins, counts, size, most)
+    squares = np.einsum("rk,rk->r", values, values)
+    values *= np.sqrt(shares / squares).astype(np.float32)[:, None]
+    density = (values.T @ values).astype(np.float64)
+    return Novelty(lookup, _trash_observable(density * (shares @ squares), ridge))
 
 
 def fit_habits(
     discretiser: Discretiser,
     bins: np.ndarray,
     counts: np.ndarray,
-    random: np.random.Generator,
 ) -> Novelty:
     """Find the habits."""
     size = max(48, len(discretiser.columns) + 23)
-    lookup, weights = _encoding_and_sample(discretiser, bins, counts, size, _HABIT_ROWS)
-    rows = np.flatnonzero(weights)
-    states = normalised(lookup.values(bins.take(rows, axis=1)), len(lookup.columns))
-    return Novelty(lookup, habits=find_habits(states, weights[rows], counts[rows], random))
+    lookup, rows, shares, values = _encoded_sample(discretiser, bins, counts, size, _HABIT_ROWS)
+    states = normalised(values, values.shape[1])
+    return Novelty(lookup, habits=find_habits(states, shares, counts[rows]))
 
 
 def novelty_of(novelty: Novelty, bins: np.ndarray) -> np.ndarray:

@@ -1,6 +1,5 @@
 """Training a whole model, from a table to thresholds."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
@@ -14,18 +13,23 @@ from qaeguard.features.tables import conform
 from qaeguard.model.history import History, Progress, silent
 from qaeguard.model.model import Model
 from qaeguard.model.novelty import Novelty
-from qaeguard.model.reasons import Usual
+from qaeguard.model.runtime.scorer import DECISION, NOVELTY
 from qaeguard.model.settings import NOVELTY_BUDGET, Settings
 from qaeguard.model.thresholds import Thresholds
 from qaeguard.quantum.executor import Executor
+from qaeguard.threads import new_pool
 from qaeguard.training.audit import audit_of, leakage_scores
+from qaeguard.training.benign import FEW_ROWS, FOLDS, fit_held_out, folds_of, held_out
 from qaeguard.training.examples import Examples
 from qaeguard.training.initialisation import LIBRARY_CIRCUITS, OwnCircuits
+from qaeguard.training.joining import fit_score
 from qaeguard.training.novelty import fit_autoencoder, fit_habits
+from qaeguard.training.outliers import outliers
+from qaeguard.training.profile import fit_profile
 from qaeguard.training.supervised import Supervised
-from qaeguard.training.thresholds import MIN_BENIGN, fit_thresholds, hold_out, unsuspected
+from qaeguard.training.thresholds import MIN_BENIGN, fit_thresholds
 
-_USUAL_ROWS = 20_000  # The benign rows that reasons take their ranges from.
+_RANKED_ATTACKS = 4000
 _BENIGN_ONLY = "use --benign-only (benign_only=True in Python)"
 # Fewer distinct benign rows say too little of what is usual to stand beside a classifier.
 MIN_BENIGN_FOR_NOVELTY = 200
@@ -36,6 +40,7 @@ def _examples(
     labels: np.ndarray | None,
     weights: np.ndarray | None,
     families: pl.Series | None,
+    discounts: np.ndarray | None,
     settings: Settings,
     random: np.random.Generator,
 ) -> Examples:
@@ -50,7 +55,7 @@ def _examples(
         raise InputError("labels must be 0 for benign and 1 for an attack")
     if settings.benign_only:
         weights = weights * (labels == 0)
-    examples = Examples.merge(frame, labels, weights, families)
+    examples = Examples.merge(frame, labels, weights, families, discounts)
     if settings.rows:
         examples = examples.sample(settings.rows, random)
     benign, attacks = (np.count_nonzero(w) for w in (examples.benign, examples.attack))
@@ -68,6 +73,11 @@ def _examples(
     return examples
 
 
+def trims(settings: Settings, labels: np.ndarray | None) -> bool:
+    """Tell whether to look for hidden attacks. Labels that name attacks show that someone has."""
+    return (labels is None or not np.any(labels)) if settings.trim is None else settings.trim
+
+
 @threadpool_limits.wrap(limits=1, user_api="blas")  # The matrices are too small for more.
 def train(
     features: Any,
@@ -75,6 +85,7 @@ def train(
     settings: Settings,
     *,
     weights: np.ndarray | None = None,
+    discounts: np.ndarray | None = None,
     families: pl.Series | None = None,
     sensor: str | None = None,
     circuits: OwnCircuits = LIBRARY_CIRCUITS,
@@ -88,6 +99,8 @@ def train(
         labels: (rows,) 1 for an attack; a benign-only model needs none, and drops attacks.
         settings: the preset and its changes.
         weights: (rows,) how many flows each row stands for.
+        discounts: (rows,) for flows whose hosts were examined for hidden attacks, how much of its
+            weight each has in the fit of novelty. Other flows are searched for outliers.
         families: (rows,) each attack's family, or null.
         sensor: remembered, so that another sensor's files are refused.
         circuits: the user's own ansatz and feature map.
@@ -95,66 +108,82 @@ def train(
         progress: told of each step.
     """
     settings = circuits.described_in(settings)
-    *streams, learning = np.random.SeedSequence(settings.seed).spawn(3)
-    sampling, splitting = map(np.random.default_rng, streams)
-    examples = _examples(conform(features), labels, weights, families, settings, sampling)
+    sampling, _, learning = np.random.SeedSequence(settings.seed).spawn(3)
+    examples = _examples(
+        conform(features),
+        labels,
+        weights,
+        families,
+        discounts,
+        settings,
+        np.random.default_rng(sampling),
+    )
     discretiser = Discretiser.fit(examples.frame, examples.votes)
     bins = discretiser.bins(examples.frame)
+    rate, budgeted = settings.false_alarms or NOVELTY_BUDGET, settings.false_alarms is not None
     benign = np.flatnonzero(examples.benign)
-    fits, calibration = hold_out(examples.benign[benign], splitting)
-    # Labels that name attacks show that someone looked; other benign flows may hide some.
-    vetted = labels is not None and bool(np.any(labels))
-    trim = not vetted if settings.trim is None else settings.trim
-    habits = not settings.benign_only if settings.habits is None else settings.habits
-    budgeted = settings.false_alarms is not None
     with_novelty = settings.benign_only or (
         settings.novelty and len(benign) >= MIN_BENIGN_FOR_NOVELTY
     )
-    keep = np.ones(len(benign), bool)
-    if trim and with_novelty:
-        keep = unsuspected(discretiser, bins[:, benign], examples.benign[benign])
-    fitting, calibration = benign[fits & keep], calibration * keep
+    if with_novelty and discounts is None and trims(settings, labels):
+        benign = benign[~outliers(discretiser, bins[:, benign], examples.benign[benign])]
+    benign_bins, counts = bins.take(benign, axis=1), examples.benign[benign]
+    folds = folds_of(counts)
+    # A classifier that shares the budget is trained once, so only one fold can be new to it.
+    turns = FOLDS if len(benign) <= FEW_ROWS and (settings.benign_only or not budgeted) else 1
 
-    def fit_novelty() -> Novelty:
-        normal = discretiser, bins[:, fitting], examples.benign[fitting]
-        return fit_habits(*normal, splitting) if habits else fit_autoencoder(*normal)
+    def fit_novelty(rows: np.ndarray) -> Novelty:
+        habits = not settings.benign_only if settings.habits is None else settings.habits
+        fit = fit_habits if habits else fit_autoencoder
+        influence = counts[rows] * examples.discounts[benign[rows]]
+        return fit(discretiser, benign_bins.compress(rows, axis=1), influence)
 
-    with ThreadPoolExecutor(1) as aside:
-        novelty = aside.submit(fit_novelty) if with_novelty else None
-        usual = aside.submit(lambda: tuple(map(Usual.of, examples.frame[fitting[:_USUAL_ROWS]])))
-        merit = leakage_scores(examples, bins, discretiser.width)
+    def fit_classifier(on: Executor | None) -> dict[str, Any]:
+        seen = examples.benign.copy()
+        seen[benign[folds == 0]] *= not budgeted
+        own, random = replace(settings, novelty=with_novelty), np.random.default_rng(learning)
+        trainer = Supervised(own, circuits, random, History(), progress, on)
+        return trainer.fit(replace(examples, benign=seen), discretiser, bins, leakage)
+
+    with new_pool(1) as aside:
+        fitting = with_novelty and aside.submit(
+            fit_held_out, fit_novelty, benign_bins, folds, turns
+        )
+        counting = aside.submit(
+            lambda: fit_profile(discretiser, examples.frame[benign], benign_bins, counts)
+        )
+        leakage = leakage_scores(examples, bins, discretiser.width)
         stages: dict[str, Any] = {"history": History()}
         if not settings.benign_only:
-            seen = examples.benign.copy()
-            seen[benign[~fits]] *= not budgeted  # A budget needs benign flows that it never saw.
-
-            def fit(on: Executor | None) -> dict[str, Any]:
-                own = replace(settings, novelty=with_novelty)
-                trainer = Supervised(
-                    own, circuits, np.random.default_rng(learning), History(), progress, on
-                )
-                return trainer.fit(replace(examples, benign=seen), discretiser, bins, merit)
-
-            stages = fit(None) if executor is None else executor.run(fit)
-        stages["novelty"] = novelty.result() if novelty else None
+            stages = fit_classifier(None) if executor is None else executor.run(fit_classifier)
+    stages["novelty"], novelty_scores = fitting.result() if fitting else (None, None)
+    usual, profile = counting.result()
 
     used = stages["lookup"].columns[1:] if stages.get("lookup") else range(len(discretiser.columns))
-    unused = tuple(name for place, name in enumerate(discretiser.kinds) if place not in used)
-    trimmed = round(examples.benign[benign[~keep]].sum())
-    audit = replace(audit_of(examples, discretiser, merit), unused=unused, trimmed=trimmed)
-    rate = settings.false_alarms or NOVELTY_BUDGET
+    audit = replace(
+        audit_of(examples, discretiser, leakage),
+        unused=tuple(name for place, name in enumerate(discretiser.kinds) if place not in used),
+        trimmed=round(examples.benign.sum() - counts.sum()),
+    )
     model = Model(
-        settings, discretiser, Thresholds(rate), usual.result(), audit, sensor=sensor, **stages
+        settings,
+        discretiser,
+        Thresholds(rate),
+        usual,
+        audit,
+        sensor=sensor,
+        profile=profile,
+        **stages,
     )
-    held = benign[calibration > 0]
-    usual_scores = model.assess(examples.frame[held], families=False)
+    held = held_out(counts, folds, turns)
+    attacks = np.flatnonzero(examples.attack)[:_RANKED_ATTACKS]
+    measured = model.measure(model.encode(examples.frame[np.r_[benign[held.rows], attacks]]))
+    decisions = measured[DECISION][: len(held.rows)] if model.classifier else None
     thresholds = fit_thresholds(
-        usual_scores.decision,
-        usual_scores.novelty,
-        calibration[calibration > 0],
-        rate=rate,
-        shared=budgeted,
-        held_out=round(examples.benign[benign[~fits]].sum()),
-        trim=trim,
+        decisions, novelty_scores, held.weights, rate=rate, shared=budgeted, held_out=held.flows
     )
-    return replace(model, thresholds=thresholds)
+    score = model.score
+    if model.classifier and model.novelty:
+        measured[NOVELTY][: len(held.rows)] = novelty_scores
+        score = fit_score(thresholds, measured, np.arange(len(measured[0])) >= len(held.rows))
+    return replace(model, thresholds=thresholds, score=score)

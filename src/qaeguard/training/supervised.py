@@ -9,6 +9,7 @@ from qaeguard.errors import InputError
 from qaeguard.features.discretiser import Discretiser
 from qaeguard.features.encoding import Lookup, Rows, ZScore, n_qubits_for, normalised, numbers_of
 from qaeguard.model.history import History, Progress
+from qaeguard.model.known_attacks import KnownAttacks
 from qaeguard.model.settings import Settings
 from qaeguard.model.stages import Classifier
 from qaeguard.quantum.compression import best_swap_loss
@@ -19,16 +20,16 @@ from qaeguard.training import svm
 from qaeguard.training.examples import Examples, signed_rows
 from qaeguard.training.families import family_sample, fit_families
 from qaeguard.training.initialisation import OwnCircuits, new_autoencoder, new_feature_map
-from qaeguard.training.joint import Descent, descend
+from qaeguard.training.joint import Descent, decisions, descend
+from qaeguard.training.known_attacks import cover
 from qaeguard.training.learned import LearnedEncoding
-from qaeguard.training.novelty import trash_observable
+from qaeguard.training.primal import expectations
 from qaeguard.training.protocol import Protocol
-from qaeguard.training.sampling import systematic
 
 _QUBITS, _MAX_QUBITS = 6, 7
 # A soft margin orders unseen attacks best, but the rarer class's costs must add up to this much.
 _LEAST_C, _CLASS_COST = 0.03, 300.0
-_ATTACK_RIDGE = 0.005
+_COVERED_ROWS = 100_000
 _BLOCK = 2048
 _SUMMARY_ROWS = 4096
 
@@ -53,12 +54,12 @@ class _Source:
         return np.concatenate(mapped(work, blocks(chosen, _BLOCK)))
 
 
-def _attack_trash(source: _Source, counts: np.ndarray, size: int) -> np.ndarray:
-    """Fit novelty's autoencoder on the attacks, and scale it so that nine in ten stay under 1."""
-    rows = systematic(np.sqrt(counts), _SUMMARY_ROWS)
-    x = source.amplitudes(rows)[:, :size]
-    observable = trash_observable(x.T @ x / len(x), _ATTACK_RIDGE)
-    return observable / np.quantile((x @ observable * x).sum(axis=1), 0.9)
+def _known_attacks(source: _Source, weights: np.ndarray, size: int) -> KnownAttacks:
+    """Cover the attacks. Of many, those that a first cover of a sample fits worst are added."""
+    attacks = source.amplitudes(np.flatnonzero(weights)[:_COVERED_ROWS], np.float32)[:, :size]
+    sample = attacks[: _SUMMARY_ROWS // 2]
+    worst = np.argsort(((attacks @ cover(sample).T) ** 2).max(axis=1))[: _SUMMARY_ROWS // 2]
+    return KnownAttacks(cover(np.concatenate([attacks[worst], sample])))
 
 
 @dataclass
@@ -121,7 +122,7 @@ class Supervised:
             families = fit_families(amplitudes, named["family"])
         stages: dict[str, Any] = {"classifier": classifier, "families": families}
         if self.settings.novelty:
-            stages["attack_trash"] = _attack_trash(source, examples.attack, size)
+            stages["known_attacks"] = _known_attacks(source, examples.attack, size)
         return {"lookup": source.lookup, "zscore": zscore, "history": self.history, **stages}
 
     def _by_gradients(
@@ -143,13 +144,22 @@ class Supervised:
         if self.settings.shots or self.settings.device_noise:
             return classifier  # The SVM's W ignores the variance that shots give it.
         chosen, signs, shares = signed_rows(weights * (1 - targets), weights * targets)
-        space, guess = descent.space, descent.decisions(source.rows)[chosen]
+        space, guess = descent.space, decisions(classifier, source.lookup, source.rows)[chosen]
         self.progress("Support vectors", 0, 1)
         rarer = min(shares[signs > 0].sum(), shares[signs < 0].sum())
         self.history.C = self.settings.C or max(_LEAST_C, _CLASS_COST / rarer)
         costs = shares * self.history.C
-        states = source.states(classifier, chosen)
-        dual, observable = svm.solve_states(space, states, signs, costs, guess=guess)
+
+        def states_of(rows: np.ndarray) -> np.ndarray:
+            return source.states(classifier, chosen[rows])
+
+        def scan(observable: np.ndarray) -> np.ndarray:
+            if classifier.noise.loading:  # The fused scorer leaves that noise out.
+                return expectations(space, states_of(np.arange(len(chosen))), observable)
+            trial = replace(classifier, observable=space.to_matrix(observable), bias=0.0)
+            return decisions(trial, source.lookup, source.rows)[chosen]
+
+        dual, observable = svm.solve_lazily(space, states_of, scan, signs, costs, guess=guess)
         self.progress("Support vectors", 1, 1)
         return self._collapse(classifier, dual, observable)
 

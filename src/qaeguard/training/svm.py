@@ -3,6 +3,8 @@
 With β = α y, it maximises Σ βᵢ yᵢ − ½ βᵀ K β subject to Σ βᵢ = 0 and 0 ≤ αᵢ ≤ costᵢ.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -142,6 +144,20 @@ def solve_states(
     *,
     guess: np.ndarray | None = None,
 ) -> tuple[Dual, np.ndarray]:
+    """Solve the dual on all rows' `states`; see `solve_lazily`."""
+    scan = partial(expectations, space, states)
+    return solve_lazily(space, states.__getitem__, scan, signs, costs, guess=guess)
+
+
+def solve_lazily(
+    space: Embedding,
+    states_of: Callable[[np.ndarray], np.ndarray],
+    scan: Callable[[np.ndarray], np.ndarray],
+    signs: np.ndarray,
+    costs: np.ndarray,
+    *,
+    guess: np.ndarray | None = None,
+) -> tuple[Dual, np.ndarray]:
     """Solve the dual on all rows, with no rows × rows matrix.
 
     The solution is one observable W = Σ βᵢ ρᵢ, so a scan for rows that violate optimality costs
@@ -149,7 +165,8 @@ def solve_states(
 
     Args:
         space: the simulation that made the states.
-        states: one a row.
+        states_of: gives the states of some rows.
+        scan: gives every row's expectation (rows,) of an observable.
         signs: (rows,) the labels, ±1.
         costs: (rows,) C times each row's weight.
         guess: (rows,) decision values of a near solution, which choose the first candidates.
@@ -163,16 +180,13 @@ def solve_states(
     for side in (signs > 0, signs < 0):
         active[_largest(slack, side, max(_CANDIDATES, 4 * expected) // 2)] = True
     while True:
-        problem = (
-            states[active].astype(np.promote_types(states.dtype, float)),
-            signs[active],
-            costs[active],
-        )
+        states = states_of(np.flatnonzero(active))
+        problem = states.astype(np.promote_types(states.dtype, float)), signs[active], costs[active]
         start = near_solution(space, *problem) if expected > _CROWD else beta[active]
         dual, observable = _refine(space, *problem, start)
         beta[active] = dual.coefficients
         if not active.all():
-            slack = 1 - signs * (expectations(space, states, observable) + dual.bias)
+            slack = 1 - signs * (scan(observable) + dual.bias)
         violators = ~active & (slack > TOLERANCE / 2)
         if not violators.any():
             return dual._replace(coefficients=beta), observable

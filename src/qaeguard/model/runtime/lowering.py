@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qaeguard.features.encoding import Lookup
+from qaeguard.model.novelty import Novelty
 from qaeguard.model.stages import Classifier
 from qaeguard.quantum.compression import compression
 from qaeguard.quantum.program import Program
@@ -62,6 +63,16 @@ def triangles(matrices: np.ndarray) -> np.ndarray:
     """Return padded lower triangles T with xᵀ T x = xᵀ M x, for symmetric M (..., k, k)."""
     lower = np.tril(matrices) + np.tril(matrices, -1)
     return padded(lower, lower.ndim - 2, lower.ndim - 1)
+
+
+def novelty_matrix(novelty: Novelty) -> np.ndarray:
+    """Return novelty's matrix on a multiple of four amplitudes; those that it gains are trash."""
+    if novelty.habits is not None:
+        return padded(novelty.habits, 1)
+    matrix = padded(novelty.matrix, 0, 1)
+    gained = np.arange(len(novelty.matrix), len(matrix))
+    matrix[gained, gained] = 1
+    return matrix
 
 
 def panels(matrices: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ import numpy as np
 
 from qaeguard.features.encoding import Lookup, Rows
 from qaeguard.model.families import Families
+from qaeguard.model.known_attacks import KnownAttacks
 from qaeguard.model.novelty import Novelty
 from qaeguard.model.runtime.lowering import (
     TINY,
@@ -18,6 +19,7 @@ from qaeguard.model.runtime.lowering import (
     Tables,
     classifier_arrays,
     grouped,
+    novelty_matrix,
     padded,
     panels,
     triangles,
@@ -28,7 +30,7 @@ from qaeguard.quantum.jit import kernel, routine, typed
 from qaeguard.quantum.program import Program
 from qaeguard.quantum.simd import GROUP, LANES, SUMS, dots, full, load, look_up, maximum, store
 
-DECISION, NOVELTY, ATTACK_TRASH, FAMILY = range(4)  # The rows of a result.
+DECISION, NOVELTY, SIMILARITY, FAMILY = range(4)  # The rows of a result.
 
 
 class _Observables(NamedTuple):
@@ -36,7 +38,9 @@ class _Observables(NamedTuple):
 
     novelty: np.ndarray
     habitual: bool  # Then `novelty` holds habits.
-    attack_trash: np.ndarray
+    novelty_size: int  # Its amplitudes, filled up to a multiple of four.
+    attacks: np.ndarray
+    covering: bool  # Then `attacks` holds the states that cover them.
     projector: np.ndarray
     families: np.ndarray
 
@@ -114,17 +118,26 @@ def _form(triangle: np.ndarray, x: np.ndarray, scratch: np.ndarray, lone: bool) 
 
 
 @routine
-def _novelty(observables: _Observables, x: np.ndarray, scratch: np.ndarray, lone: bool) -> Any:
-    matrix, scale = observables.novelty, 1 / (_inner(x, x, len(x)) + TINY)
-    if not observables.habitual:
-        return _form(matrix, x, scratch, lone) * scale
+def _nearest(states: np.ndarray, x: np.ndarray, scratch: np.ndarray, lone: bool) -> Any:
+    """Return the largest (s · x)² over the panels of some states s."""
     even = odd = full(x, 0)
-    for panel in range(len(matrix)):
-        _multiply(matrix[panel : panel + 1], LANES, False, x, scratch, lone)
+    for panel in range(len(states)):
+        _multiply(states[panel : panel + 1], LANES, False, x, scratch, lone)
         for row in range(0, LANES, 2):
             even = maximum(even, load(scratch, row, 0) * load(scratch, row, 0))
             odd = maximum(odd, load(scratch, row + 1, 0) * load(scratch, row + 1, 0))
-    return 1 - maximum(even, odd) * scale
+    return maximum(even, odd)
+
+
+@routine
+def _novelty(observables: _Observables, x: np.ndarray, scratch: np.ndarray, lone: bool) -> Any:
+    matrix, squared = observables.novelty, _inner(x, x, observables.novelty.shape[1])
+    others = x[matrix.shape[1] :]
+    outside = _inner(others, others, len(others))
+    scale = 1 / (squared + outside + TINY)
+    if not observables.habitual:
+        return (_form(matrix, x, scratch, lone) + outside) * scale
+    return 1 - _nearest(matrix, x, scratch, lone) * scale
 
 
 @routine
@@ -195,7 +208,7 @@ def _score(
     tiles: np.ndarray,
 ) -> None:
     scratch, x = tiles[0], tiles[3]
-    strange = x[len(x) - observables.novelty.shape[1] :]
+    strange = x[len(x) - observables.novelty_size :]
     for start in range(0, out.shape[1], LANES):
         lone = start + 1 == bins.shape[1]
         _fill(bins, given, start, tables, last, x)
@@ -205,11 +218,14 @@ def _score(
             scale = 1 / (_inner(x, x, plan.projector.shape[1]) + TINY)
             store(out, DECISION, start, _decide(plan, program, x, scale, tiles, lone))
             # Most tiles of real traffic hold no attack, and skip the rest.
-            if len(observables.attack_trash) and _any_over(out, start, 0):
-                trash = _form(observables.attack_trash, x, scratch, lone)
-                store(out, ATTACK_TRASH, start, trash * scale)
+            if len(observables.attacks) and _any_over(out, start, 0):
+                if observables.covering:
+                    similarity = _nearest(observables.attacks, x, scratch, lone)
+                else:
+                    similarity = _form(observables.attacks, x, scratch, lone)
+                store(out, SIMILARITY, start, similarity * scale)
             for lane in range(np.uint64(start), np.uint64(start + LANES)):
-                out[ATTACK_TRASH, lane] = out[ATTACK_TRASH, lane] if out[DECISION, lane] > 0 else 1
+                out[SIMILARITY, lane] = out[SIMILARITY, lane] if out[DECISION, lane] > 0 else 1
             store(out, FAMILY, start, full(x, 0))
             if len(observables.families) and _any_over(out, start, floor):
                 _name(observables, x, tiles, out[FAMILY, start : start + LANES], lone)
@@ -230,8 +246,8 @@ class Scorer:
         classifier: gives the decision values.
         lookup: its encoding, or else the number of amplitudes that rows give.
         novelty: measured on amplitudes of its own.
-        attack_trash: an observable on the classifier's amplitudes. It is measured where the
-            decision value is positive, and is 1 elsewhere.
+        attacks: measured on the classifier's amplitudes where the decision value is positive. The
+            similarity is 1 elsewhere.
         families: named on the classifier's amplitudes.
     """
 
@@ -240,16 +256,19 @@ class Scorer:
         classifier: Classifier | None = None,
         lookup: Lookup | int = 0,
         novelty: Novelty | None = None,
-        attack_trash: np.ndarray | None = None,
+        attacks: KnownAttacks | None = None,
         families: Families | None = None,
     ) -> None:
         size, nothing = lookup if isinstance(lookup, int) else len(lookup.columns), np.empty((0, 0))
         habitual = bool(novelty and novelty.habits is not None)
-        strange = novelty.matrix if novelty else nothing
+        strange = novelty_matrix(novelty) if novelty else nothing
+        known, covering = (attacks.matrix, attacks.covering) if attacks else (nothing, False)
         observables = _Observables(
-            panels(padded(strange, 1) if habitual else triangles(strange)),
+            panels(strange if habitual else triangles(strange)),
             habitual,
-            panels(triangles(nothing if attack_trash is None else attack_trash)),
+            -(-len(novelty.lookup.columns) // 4) * 4 if novelty else 0,
+            panels(padded(known, 1) if covering else triangles(known)),
+            covering,
             panels(families.projector if families else nothing),
             panels(triangles(families.observables if families else np.empty((0, 0, 0)))),
         )
@@ -270,12 +289,12 @@ class Scorer:
         lookups = {} if isinstance(lookup, int) else {0: lookup}
         tables = grouped(lookups | ({spare + 1: novelty.lookup} if novelty else {}), spare)
         self._arrays = tables, plan, program, observables
-        self._tiles = _Tiles(spare + 1 + observables.novelty.shape[1])
+        self._tiles = _Tiles(spare + 1 + observables.novelty_size)
         # Checking so many types would take a fifth of a lone flow's time.
         empty = np.empty((0, 0), np.float32)
         arguments = empty.astype(np.uint16), empty, 0.0, empty, *self._arrays, *self._tiles.arrays
         self._score = typed(_score, *arguments)
-        self._has = bool(classifier), bool(novelty), attack_trash is not None
+        self._has = bool(classifier), bool(novelty), bool(attacks)
 
     def measure(self, rows: Rows, named_over: float = math.inf) -> np.ndarray:
         """Return the rows DECISION to FAMILY, filled up to whole tiles.
@@ -289,7 +308,7 @@ class Scorer:
         return out
 
     def parts(self, measured: Any) -> list[Any]:
-        """Return the decision, the novelty and the attack trash; None for those not measured."""
+        """Return the decision, the novelty and the similarity; None for those not measured."""
         return [part if has else None for part, has in zip(measured, self._has, strict=False)]
 
     def __call__(self, rows: Rows) -> list[Any]:
