@@ -55,7 +55,7 @@ def findings_of(severities, peer="203.0.113.9"):
     hosts = tuple(host_with(n, [SEVERITIES[r] for r in own], peer) for n, own in enumerate(ranks))
     incidents = tuple(incident for host in hosts for incident in host.incidents)
     notices = (Notice("probed", "10.0.0.1", 12, START, START, "Twelve probes."),)
-    counts = 2400 * len(hosts), 5, 0, 0, 0, len(hosts)
+    counts = 2400 * len(hosts), 5, 0, 0, 0, 0, len(hosts)
     return Findings(hosts, incidents, notices, *counts, START, START + 24 * HOUR, True)
 
 

@@ -58,12 +58,13 @@ def _within(seconds: float) -> str:
 def _rhythm(lead: np.void) -> str:
     """Give the mean gap between a whole conversation's flows, and its deviation if it is small."""
     gaps = lead["totals"][FLOWS] - 1
-    if gaps < 2 or not lead["whole"]:
+    span = lead["last_time"] - lead["first_time"]
+    if gaps < 2 or span < 1 or not lead["whole"]:
         return ""
-    mean = (lead["last_time"] - lead["first_time"]) / gaps
+    mean = span / gaps
     deviation = math.sqrt(max(lead["gap_squares"] / gaps - mean * mean, 0))
     if mean < 1:
-        return f"{number_text(1 / mean)} a second" if mean > 0 else ""
+        return f"{number_text(1 / mean)} a second"
     if deviation > mean:
         return f"one every {duration_text(mean)} on average"
     if mean < HOUR:
@@ -117,7 +118,7 @@ def _spread(record: np.void, behaviour: str, names: Mapping[str, str]) -> list[s
         single = service if services["distinct"] == 1 else None
         target = _endpoint(text_of(peers["keys"][0]), single, names)
     else:
-        target = count_text(peers["distinct"], "address")
+        target = f"{peers['distinct']:,} or more addresses"
     if services["distinct"] > 1:
         target += f" on {count_text(services['distinct'], 'port')}"
     elif peers["distinct"] > 1:

@@ -80,6 +80,7 @@ class Findings:
         foreign: those of them with no home address at either end.
         unusable: those of them without a valid time or address.
         accepted: the alarms that rules covered.
+        refused: the alarms that opened no incident because too many were open.
         dropped: past incidents that are no longer kept.
         host_count: the hosts that were examined, including those that are no longer kept.
         first_seen: the time of the earliest flow, if there was one.
@@ -93,6 +94,7 @@ class Findings:
     foreign: int
     unusable: int
     accepted: int
+    refused: int
     dropped: int
     host_count: int
     first_seen: float | None
@@ -118,8 +120,9 @@ class Findings:
             | {"incidents": [incident.id for incident in host.incidents]}
             for host in self.hosts
         ]
-        counts = ("flows", "foreign", "unusable", "accepted", "dropped", "first_seen", "last_seen")
+        counts = ("flows", "foreign", "unusable", "accepted", "refused", "dropped")
         examined = {"hosts": self.host_count} | {name: getattr(self, name) for name in counts}
+        examined |= {"first_seen": self.first_seen, "last_seen": self.last_seen}
         return {
             "hosts": [_dated(host) for host in hosts],
             "incidents": [incident_json(incident) for incident in self.incidents],
@@ -129,7 +132,8 @@ class Findings:
 
 
 def _dated(fields: dict[str, Any]) -> dict[str, Any]:
-    return fields | {name: time_text(fields[name]) for name in _TIMES if fields.get(name)}
+    known = [name for name in _TIMES if fields.get(name) is not None]
+    return fields | {name: time_text(fields[name]) for name in known}
 
 
 def incident_json(incident: Incident) -> dict[str, Any]:
@@ -195,14 +199,14 @@ def findings_of(context: Context, ledger: Ledger, machines: Machines, accepted: 
     incidents = sorted(
         [*ledger.open_incidents(), *ledger.past], key=lambda i: (i.accepted, -i.strength, i.id)
     )
-    by_host: dict[int, tuple[Incident, ...]] = {}
+    by_host: dict[int, list[Incident]] = {}
     for incident in incidents:
-        by_host[incident.identity] = (*by_host.get(incident.identity, ()), incident)
+        by_host.setdefault(incident.identity, []).append(incident)
     records, rings, site = rows_in_use(context.memory.hosts), context.memory.timelines, context.site
     rows = np.flatnonzero(records["seen"]["flows"])
     hosts = [
-        _host(records[row], rings[1 + row], by_host.get(identity, ()), machines.get(identity))
-        for row, identity in zip(rows, records["identity"][rows].tolist(), strict=True)
+        _host(records[row], rings[1 + row], tuple(by_host.get(who, ())), machines.get(who))
+        for row, who in zip(rows, records["identity"][rows].tolist(), strict=True)
     ]
     order = (NO_SEVERITY, *SEVERITIES)
     hosts.sort(key=lambda h: (-order.index(h.severity), -_suspicion(h.incidents), -h.flows, h.host))
@@ -215,6 +219,7 @@ def findings_of(context: Context, ledger: Ledger, machines: Machines, accepted: 
         foreign=int(site["scopes"][FOREIGN]),
         unusable=int(site["scopes"][UNUSABLE]),
         accepted=accepted,
+        refused=ledger.refused,
         dropped=ledger.dropped,
         host_count=int(site["hosts"]),
         first_seen=float(site["first_time"]) if timed else None,

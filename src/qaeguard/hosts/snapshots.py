@@ -121,7 +121,9 @@ def _fill(
 def _fill_ledger(ledger: Ledger, document: dict[str, Any]) -> None:
     slots, room = ledger.book.state["slots"][0], len(ledger.book.incidents)
     places = ledger.book.cases.rows["slot"][: 1 + ledger.book.cases.used[0]]
-    if not (0 <= slots <= room and places.min() >= 0 and places.max() < room):
+    in_use = np.count_nonzero(ledger.book.incidents["serial"][:slots])
+    counted = ledger.book.state["open"][0] == in_use < room
+    if not (counted and 0 <= slots <= room and places.min() >= 0 and places.max() < room):
         raise ValueError("an incident is out of range")
     for fields in document["past"]:
         lists = {name: tuple(fields[name]) for name in ("peers", "ports")}

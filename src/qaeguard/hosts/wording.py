@@ -65,6 +65,7 @@ def set_aside_text(findings: Findings) -> str:
         (findings.unusable, "flow", "without a valid time or address"),
         (findings.accepted, "alarm", "that rules accept"),
         (accepted_incidents, "incident", "that rules accept"),
+        (findings.refused, "alarm", "that found no room among the open incidents"),
         (findings.dropped, "old incident", "no longer kept"),
     )
     parts = [f"{count_text(count, noun)} {why}" for count, noun, why in counts if count]
@@ -75,7 +76,7 @@ def target_text(incident: Incident) -> str:
     """Say in a few characters where an incident's flows went."""
     port = incident.ports[0] if incident.port_count == 1 and incident.ports else None
     if incident.behaviour == "scan" and incident.peer_count > 1:
-        return count_text(incident.peer_count, "address")
+        return f"{incident.peer_count:,}+ addresses"
     more = f" +{incident.peer_count - 1:,}" if incident.peer_count > 1 else ""
     return endpoint_text(incident.peers[0], port) + more
 

@@ -21,7 +21,7 @@ _DATES_AND_ENDINGS = re.compile(r"log|json|gz|zst|[\W\d_]")
 _LONGEST_LINE = 1 << 20
 # What the first block of a file holds if it is one of those logs, in TSV or in JSON.
 _NAMING = (
-    b"\tanswers\t",
+    b"\tanswers",
     b"\tserver_name",
     b"\tassigned_",
     b'"qtype"',

@@ -35,11 +35,11 @@ def conn_log(connections: pl.DataFrame) -> pl.DataFrame:
         uid="C" + serial.str.head(17),
         **{
             "id.orig_h": "src_ip",
-            "id.orig_p": pl.coalesce("src_port", "icmp_type"),
+            "id.orig_p": pl.coalesce("src_port", "icmp_type", 0),
             "id.resp_h": "dest_ip",
-            "id.resp_p": pl.coalesce("dest_port", icmp_port),
+            "id.resp_p": pl.coalesce("dest_port", icmp_port, 0),
         },
-        proto=pl.col("proto").replace_strict(_PROTOCOLS),
+        proto=pl.col("proto").replace_strict(_PROTOCOLS, default="unknown_transport"),
         service=pl.when(outcome == 2).then(service),
         duration="duration",
         orig_bytes=_payload("src"),
@@ -54,6 +54,7 @@ def conn_log(connections: pl.DataFrame) -> pl.DataFrame:
         resp_pkts=pl.col("dest_packets").cast(pl.Int64),
         resp_ip_bytes=pl.col("dest_bytes").cast(pl.Int64),
         tunnel_parents=pl.lit(None, pl.String),
+        ip_proto="proto",
     )
 
 
