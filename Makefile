@@ -1,30 +1,39 @@
-PYTHON ?= python3
-BIN := .venv/bin
+# The Python of .python-version if there is one, since two extras need it, and otherwise a newer one.
+# The search runs outside this folder, where pyenv would insist on that version.
+WANTED := python$(shell cat .python-version)
+WHERE := -c 'import sys; print(sys.executable)' 2>/dev/null
+PYTHON ?= $(shell $(WANTED) $(WHERE) || (cd / && python3 $(WHERE)))
+VENV ?= .venv
+BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench model
 
-demo: .venv/core
+demo: $(VENV)/core
 	$(BIN)/qaeguard demo
 
-test: .venv/test
-	$(BIN)/pytest -n auto
+test: $(VENV)/test
+	$(BIN)/pytest -n auto $(TESTS)
 
-lint: .venv/test
+lint: $(VENV)/test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/bench
+bench: $(VENV)/bench
 	$(BIN)/python benchmarks/run.py
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
+# Trains the model that `hunt` uses again, from a seed.
+model: $(VENV)/core
+	$(BIN)/python -m qaeguard.sites.shipping --seed $(or $(SEED),0)
 
-.venv/core: pyproject.toml | $(BIN)/python
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/core: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
-.venv/test .venv/bench: pyproject.toml | $(BIN)/python
+$(VENV)/test $(VENV)/bench: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$(@F)]"
 	touch $@

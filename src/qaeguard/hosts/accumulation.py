@@ -191,7 +191,9 @@ def _slot_for(book: Book, case: Any, flow: Any, note: Any) -> int:
     state.serial, state.opened = state.serial + 1, free
     incident = book.incidents[free]
     incident.serial, incident.identity = state.serial, flow.identity
-    incident.id = mix(mix(note.conversation, _winner(case.votes)), np.int64(note.logged_time * 1000))
+    incident.id = mix(
+        mix(note.conversation, _winner(case.votes)), np.int64(note.logged_time * 1000)
+    )
     incident.first_time, incident.detected_time = case.first_time, note.logged_time
     incident.last, incident.escalation = note.moment, np.inf
     return free
@@ -229,10 +231,8 @@ def _count(book: Book, flow: Any, note: Any, whole: bool, gain: np.ndarray) -> N
     """
     entry = claim(book.counted, note.conversation)
     counted = book.counted.rows[entry.row]
-    if (
-        note.totals[FLOWS] < counted.latest
-        or (note.totals[FLOWS] == 1
-        and note.moment > counted.last)
+    if note.totals[FLOWS] < counted.latest or (
+        note.totals[FLOWS] == 1 and note.moment > counted.last
     ):
         book.counted.rows[entry.row] = book.counted.rows[0]  # The conversation has started again.
     keep(entry, note.moment + min(note.totals[FLOWS] * MINUTE, SILENCE))

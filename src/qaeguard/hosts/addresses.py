@@ -23,7 +23,7 @@ def _parse_ipv4(text: np.ndarray, lengths: np.ndarray, out: np.ndarray) -> None:
         address = octet = digits = dots = 0
         valid = True
         for at in range(start, end):
-            character = np.int64(text[np.uint64(at)])
+            character = int(text[np.uint64(at)])
             if character == _DOT:
                 valid &= (digits > 0) & (octet < 256)
                 address, octet, digits, dots = address << 8 | octet, 0, 0, dots + 1

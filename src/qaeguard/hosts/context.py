@@ -63,7 +63,7 @@ class Context:
 
     def batches(self, flows: np.ndarray) -> Iterator[Batch]:
         """Yield packed flows with their context. Quarantine rows before taking the next batch."""
-        flows, site = np.require(flows, requirements="CAW"), self.site
+        flows, site = np.require(flows, requirements=("C", "A", "W")), self.site
         while len(flows):
             count = enrich(flows[:_BATCH], self.memory, self._ports, self._columns, self._notes)
             yield Batch(flows[:count], self._columns[:, :count], self._notes[:count])

@@ -76,7 +76,7 @@ def _advance(entry: Any, row: Any, moment: float, answered: bool) -> float:
 @routine
 def _marked(bits: np.uint64, before: float, moment: float, period: float) -> np.uint64:
     """Move a mask of recent periods on to a moment, and mark that period."""
-    shift = max(np.int64(moment * (1 / period)) - np.int64(before * (1 / period)), 0)
+    shift = max(int(moment * (1 / period)) - int(before * (1 / period)), 0)
     return (bits << np.uint64(shift) if shift < 64 else np.uint64(0)) | np.uint64(1)
 
 

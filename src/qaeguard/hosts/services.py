@@ -79,7 +79,7 @@ def port_table() -> np.ndarray:
 def service_of(protocol: int, port: int, table: np.ndarray) -> int:
     """Return an index into `KINDS`, by a `port_table`."""
     if protocol in (TCP, UDP):
-        return np.int64(table[np.uint64(protocol == UDP), port])
+        return int(table[np.uint64(protocol == UDP), port])
     if protocol == ICMP:
         return ECHO if port == _ECHO_REQUEST else ICMP_ERROR
     if protocol == ICMPV6:

@@ -30,7 +30,7 @@ def _is_disordered(parts: list[np.ndarray]) -> bool:
     )
     starts, ends = starts[scopes != UNUSABLE], ends[scopes != UNUSABLE]
     clock = np.maximum.accumulate(np.minimum(starts[1:], starts[:-1]))
-    return np.count_nonzero(ends[1:] < clock - _LATE) > _MOST_LATE * len(ends)
+    return int(np.count_nonzero(ends[1:] < clock - _LATE)) > _MOST_LATE * len(ends)
 
 
 def _take(parts: Iterator[np.ndarray], count: int) -> list[np.ndarray]:

@@ -269,7 +269,7 @@ def face_internet(host: Machine) -> None:
         shape = stream(1, dice.count(1, 3), dice.between(68, 500), 0, 0)
         host.send(times[errors], scanners[errors], (ICMP, 3), shape)
         back = dice.random(len(times)) < dice.uniform(0, 0.2)
-        service = TCP, host.ephemeral(back.sum())
+        service = TCP, host.ephemeral(int(back.sum()))
         host.send(times[back], scanners[back], service, attempt(dice, TCP), ports[back])
 
 

@@ -1,6 +1,7 @@
 """What malware does. Each function writes one episode, with widely drawn parameters."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -97,7 +98,7 @@ def flood(host: Machine, span: Span) -> None:
     """Overwhelm a victim, in countless small flows or in a few enormous ones."""
     dice = host.dice
     victim = host.neighbour() if dice.chance(0.15) else _server(host)
-    service = dice.pick(
+    service: tuple[int, Any] = dice.pick(
         (HTTP, HTTP, HTTPS, DNS, (UDP, 80), *(odd_service(dice, 0.6) for _ in "ab"))
     )
     size = dice.pick((40, 60, dice.between(40, 1400), dice.between(500, 1400)))

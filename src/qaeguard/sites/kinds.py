@@ -51,7 +51,7 @@ class Kind:
         if self.media_gap:
             devices.send_media(host, dice.around(self.media_gap, 1))
         devices.update(host, self.update_gap)
-        for chore, chance in (_CHORES | self.chores).items():
+        for chore, chance in {**_CHORES, **self.chores}.items():
             if make.chance(chance):
                 chore(host)
         if dice.chance(0.1):

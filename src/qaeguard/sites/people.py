@@ -152,7 +152,7 @@ def share_files(host: Machine, session: Span) -> None:
         for protocol, rows in ((UDP, members % 3 > 0), (TCP, members % 3 == 0)):
             sizes = dice.around(150, 1.2, rows.sum()), dice.around(400, 2.0, rows.sum())
             shape = exchange(dice, protocol, *sizes, dice.around(1, 2, rows.sum()))
-            shape = where(gone[rows], attempt(dice, protocol, retries=dice.integers(3)), shape)
+            shape = where(gone[rows], attempt(dice, protocol, retries=int(dice.integers(3))), shape)
             source_port = host.ephemeral() if protocol == UDP else None
             host.send(times[rows], peers[rows], (protocol, ports[rows]), shape, source_port)
 

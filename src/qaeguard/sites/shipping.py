@@ -92,10 +92,15 @@ class Pool:
         return np.concatenate([model.assess(frame, families=False).logit for frame in frames])
 
 
+def _by_episode(episodes: np.ndarray, among: np.ndarray, count: pl.Expr) -> np.ndarray:
+    """Return for each row a count over its episode, which may use the mask `among`."""
+    rows = pl.DataFrame({"episode": episodes, "among": among})
+    return rows.select(count.over("episode")).to_series().to_numpy()
+
+
 def _thinned(episodes: np.ndarray, among: np.ndarray, density: float, dice: Dice) -> np.ndarray:
     """Return a mask that keeps the nth row of each episode, `among` some, by chance density / n."""
-    ranks = pl.DataFrame({"episode": episodes, "among": among})
-    ranks = ranks.select(pl.col("among").cum_sum().over("episode")).to_series().to_numpy()
+    ranks = _by_episode(episodes, among, pl.col("among").cum_sum())
     return among & (dice.random(len(episodes)) * ranks < density)
 
 
@@ -127,14 +132,13 @@ def gather(seed: int, sites: int) -> Pool:
 
 def _attack_rows(pool: Pool, dice: Dice) -> tuple[np.ndarray, np.ndarray]:
     """Return a mask of the attack rows to train on, and each row's weight if it is one."""
-    rows = pl.DataFrame({"episode": pool.episodes}).select(
-        rank=pl.int_range(pl.len()).over("episode"), size=pl.len().over("episode")
-    )
+    attack = pool.behaviours != _BENIGN
+    ranks = _by_episode(pool.episodes, attack, pl.col("among").cum_sum())
+    sizes = _by_episode(pool.episodes, attack, pl.len())
     early = np.array([_TOO_EARLY.get(name, 0) for name in BEHAVIOURS])[pool.behaviours]
-    evident = rows["rank"].to_numpy() >= np.minimum(early, rows["size"].to_numpy() // 4)
-    chosen = _thinned(pool.episodes, evident & (pool.behaviours != _BENIGN), _ATTACKS, dice)
-    counts = pl.DataFrame({"episode": pool.episodes, "chosen": chosen})
-    counts = counts.select(pl.col("chosen").sum().over("episode")).to_series().to_numpy()
+    evident = attack & (ranks > np.minimum(early, sizes // 4))
+    chosen = _thinned(pool.episodes, evident, _ATTACKS, dice)
+    counts = _by_episode(pool.episodes, chosen, pl.col("among").sum())
     # An infection of one or two flows must not be drowned by those of many.
     return chosen, (8 / counts.clip(2, 8)) ** 2
 

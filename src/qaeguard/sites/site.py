@@ -85,7 +85,7 @@ def generate(
     names = {}
     for address in world.addresses.tolist():
         name = dice.weighted({name: kind.weight for name, kind in kinds.items()})
-        make = Dice(seed, list(kinds).index(name), dice.integers(_MAKES + hosts // 20))
+        make = Dice(seed, list(kinds).index(name), int(dice.integers(_MAKES + hosts // 20)))
         arrival = dice.uniform(*span) if dice.chance(0.05) else start  # A new host.
         host, kind = Machine(world, address, make, (arrival, span[1])), kinds[name]
         kind.live(host)

@@ -106,7 +106,7 @@ class Machine:
 
     def neighbour(self) -> int:
         """Return another address of the site."""
-        other = self.dice.pick(self.world.addresses)
+        other = int(self.dice.choice(self.world.addresses))
         return LAN + 3 if other == self.address else other
 
     def send(
