@@ -13,8 +13,8 @@ _BENIGN = re.compile(
     r"0|false|f|no|n|good|ok|clean|legit(imate)?|negative|(not?|non)[-_ ]?(attack|malicious)"
     r"|(benign|normal)(traffic|[-_ ].*)?|flow=(from|to)-normal.*"
 )
-# What CICFlowMeter writes in the label column of flows that nobody has labelled.
-_PLACEHOLDER = re.compile(r"need[-_ ]?manual[-_ ]?label|no[-_ ]?label")
+# What CICFlowMeter and nfdump write in the label column of flows that nobody has labelled.
+_PLACEHOLDER = re.compile(r"need[-_ ]?manual[-_ ]?label|no[-_ ]?label|<none>")
 _NEITHER = re.compile(
     rf"unknown|unlabell?ed|undefined|background|flow=.*background.*|{_PLACEHOLDER.pattern}"
     r"|ben|beni|benig|nor|norm|norma"  # What a cut file leaves of a benign label.
@@ -56,6 +56,17 @@ def meaning(label: object, benign: tuple[str, ...] = ()) -> tuple[int, str | Non
 def is_placeholder(label: str) -> bool:
     """Tell whether a label only says that the flow has none."""
     return _PLACEHOLDER.fullmatch(plain(label)) is not None
+
+
+def refuse_unclear(labels: Iterable[object], benign: tuple[str, ...], option: str) -> None:
+    """Refuse labels of which one seems to mean benign in a way that is not known.
+
+    Such are -1 and 1, or "Attack" and "Safe". Labels that all name attacks pass.
+    """
+    known = [label for label in labels if meaning(label, benign)[0] != NEITHER]
+    words = {plain(str(label).strip().partition("   ")[0]) for label in known} - {"-", "(empty)"}
+    if not benign and len(words) > 1 and any(map(_UNNAMED_ATTACK.fullmatch, words)):
+        require_benign(known, benign, option)
 
 
 def require_benign(labels: Iterable[object], benign: tuple[str, ...], option: str) -> None:

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from qaeguard.choices import Choices
 from qaeguard.flows import ReadOptions, concat, scan, synthetic_traffic, write_zeek
 
 
@@ -20,8 +21,13 @@ def save(tmp_path):
 
 @pytest.fixture(scope="session")
 def load():
-    """Read as the commands do: through `scan`, without warnings."""
-    return lambda *paths, **options: concat(p.parse() for p in scan(paths, ReadOptions(**options)))
+    """Read as the commands do: through `scan`, without warnings. It takes options and choices."""
+
+    def read(*paths, **options):
+        chosen = {name: options.pop(name) for name in list(options) if hasattr(Choices, name)}
+        return concat(p.parse() for p in scan(paths, ReadOptions(Choices(**chosen), **options)))
+
+    return read
 
 
 @pytest.fixture(scope="session")

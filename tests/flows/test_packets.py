@@ -1,14 +1,14 @@
 """Packet captures that are whole, cut or damaged."""
 
 import struct
-from itertools import accumulate
+from importlib.util import find_spec
+from itertools import accumulate, product
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qaeguard.flows import read
-from qaeguard.flows.formats.packets import broken_bytes
+from qaeguard.flows.formats.packets import inspect
 
 
 def packet(port):
@@ -43,18 +43,18 @@ def test_the_broken_bytes_are_those_after_the_last_whole_record(
     pieces, path = list(records(order, map(packet, range(4)))), tmp_path_factory.mktemp("cut") / "c"
     size = path.write_bytes(b"".join(pieces)[:cut])
     ends = accumulate(map(len, pieces), initial=0)
-    assert broken_bytes(path) == size - max(end for end in ends if end <= size)
+    assert inspect(path).broken == size - max(end for end in ends if end <= size)
 
 
-@pytest.mark.parametrize("order", "<>")
-@pytest.mark.parametrize("records", [pcap, pcapng])
-@pytest.mark.parametrize("damage", [lambda last: last[:-5], lambda last: b"\xff" * len(last)])
-def test_a_broken_capture_gives_its_first_flows_and_says_so(tmp_path, records, order, damage):
-    pytest.importorskip("nfstream")
-    (*first, last), path = records(order, map(packet, (53, 123, 161))), tmp_path / "capture"
-    path.write_bytes(b"".join([*first, last]))
-    assert read(path).tally.read == len(read(path)) == 3
-    path.write_bytes(b"".join([*first, damage(last)]))
-    with pytest.warns(UserWarning, match=f"damaged in its last {len(damage(last))} bytes"):
-        flows = read(path)
-    assert (sorted(flows.features["dest_port"]), flows.tally.rejected) == ([53, 123], 1)
+def test_a_broken_capture_gives_its_first_flows_and_says_so(tmp_path, load):
+    if find_spec("nfstream") is None:
+        pytest.skip("NFStream is not installed")
+    lost = []
+    for records, order, cut in product((pcap, pcapng), "<>", (True, False)):
+        *first, last = records(order, map(packet, (53, 123, 161)))
+        last = last[:-5] if cut else b"\xff" * len(last)
+        (tmp_path / f"{len(lost)}.capture").write_bytes(b"".join([*first, last]))
+        lost.append(f"the capture is cut short or damaged in its last {len(last)} bytes")
+    flows = load(tmp_path)
+    assert flows.features["dest_port"].to_list() == [53, 123] * 8
+    assert [damage.reason for damage in flows.tally.damage] == lost

@@ -19,6 +19,8 @@ def test_another_letter_case_and_spaces_after_commas_give_the_same_flows(tmp_pat
 
 def test_a_sensors_row_without_any_feature_is_rejected(tmp_path):
     header, *rows = synthetic_traffic(5, seed=0).write_csv().splitlines()
-    (tmp_path / "a.csv").write_text("\n".join([header, "s" + "," * header.count(","), *rows]))
+    (tmp_path / "a.csv").write_text(
+        "\n".join([header, "1700000000" + "," * header.count(","), *rows])
+    )
     with pytest.warns(UserWarning, match="line 2: describes no flow"):
         assert len(read(tmp_path / "a.csv")) == 5

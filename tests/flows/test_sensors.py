@@ -4,7 +4,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from qaeguard.flows import community_id, read
-from qaeguard.flows.schema.layouts import BOT_IOT_COLUMNS
+from qaeguard.flows.schema.sensors.argus import BOT_IOT_COLUMNS
 
 KDD_ROW = "0,tcp,http,SF," + "1," * 37
 ARGUS_ROW = (

@@ -92,4 +92,15 @@ def test_an_endless_line_is_rejected_once(zeek, monkeypatch):
 
 def test_a_state_from_a_newer_release_is_refused():
     with pytest.raises(InputError, match="newer"):
-        Splitter("log", ReadOptions(), {"version": 2})
+        Splitter("log", ReadOptions(), {"version": 99})
+
+
+def test_a_state_of_version_1_resumes(zeek):
+    *head, row = zeek.splitlines(keepends=True)[:9]
+    header = {"syntax": "zeek", "names": head[6].split()[1:], "kinds": [], "separator": "\t"}
+    header |= {"nulls": ["-"], "commas": "", "marker": "", "epoch": False}
+    state = {"version": 1, "consumed": 500, "line": 8, "header": header}
+    resumed = Splitter("log", ReadOptions(), state | {"overlong": False, "carriage": False})
+    (chunk,) = resumed.feed(row.encode())
+    assert_frame_equal(chunk.parse().features, parse(zeek.encode()).features.head(1))
+    assert (resumed.line, resumed.consumed) == (9, 500 + len(row))

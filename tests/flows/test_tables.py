@@ -119,11 +119,6 @@ def test_json_keys_may_be_nested_or_late(save):
     assert flows.features.row(-1, named=True) == {"a.b": 2, "late": 3}
 
 
-def test_a_json_key_after_the_sample_is_reported(save, load):
-    flows = load(save('{"a":1,"b":"padding padding padding"}\n' * 40_000 + '{"a":1,"late":3}\n'))
-    assert "'late'" in flows.tally.notes[0]
-
-
 def test_json_nested_without_end_is_damage(save, load):
     flows = load(save('{"a":1}\n{"a":' + "[" * 200_000 + "]" * 200_000 + '}\n{"a":2}\n'))
     assert (flows.features["a"].to_list(), flows.tally.rejected) == ([1, 2], 1)
@@ -134,7 +129,7 @@ def test_json_nested_without_end_is_damage(save, load):
     [
         ("1,2,3\n4,5,6\n", "no header"),
         ("a,a\n1,2\n", "two columns named 'a'"),
-        ("a,b\n1,2\n".encode("utf-16"), "not UTF-8"),
+        (bytes(range(9)) * 9, "not text"),
         ('[\n {"a": 1}\n]\n', "one object a line"),
         (b"PAR1 and nothing else", "Parquet"),
         (",".join(f"c{i}" for i in range(10_001)) + "\n", "limit is 10,000"),

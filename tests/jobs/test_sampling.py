@@ -44,5 +44,6 @@ def test_the_silence_between_captures_does_not_thin_the_daily_rate():
     reservoir, hour = Reservoir(0), np.linspace(0, 3600, 100)
     for start in (1.7e9, 1.7e9 + 90 * 86_400):
         flows = part(hour, [0, 0, 0, 1] * 25, [None] * 100)
-        reservoir.add(replace(flows, identity=flows.identity.with_columns(time=start + hour)))
+        connections = pl.DataFrame({"time": start + hour})
+        reservoir.add(replace(flows, connect=lambda given=connections: (given, None)))
     assert reservoir.traffic.benign_per_day == pytest.approx(75 * 24)

@@ -1,5 +1,6 @@
 """Messages and progress on standard error, and tables of results on standard output."""
 
+import io
 import logging
 import shutil
 import sys
@@ -8,6 +9,12 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from qaeguard.text import printable
+
+
+def escape_unencodable() -> None:
+    """Make standard output spell out the characters that the locale lacks, and not fail."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def say(message: object) -> None:

@@ -86,6 +86,17 @@ _FILE_CHOICES = {
 type Verb = Callable[..., None]
 
 
+def _as_typed(value: Any) -> Any:
+    """Restore the accents of an argument that was typed in UTF-8 under an ASCII locale."""
+    if isinstance(value, list):
+        return [_as_typed(item) for item in value]
+    return (
+        value.encode(errors="surrogateescape").decode(errors="replace")
+        if isinstance(value, str)
+        else value
+    )
+
+
 def reading(*, labels: bool = False, features: bool = False) -> Callable[[Verb], Verb]:
     """Give a verb the reading options, which it receives as its parameter `choices: Choices`.
 
@@ -98,9 +109,9 @@ def reading(*, labels: bool = False, features: bool = False) -> Callable[[Verb],
 
     def decorate(verb: Verb) -> Verb:
         @wraps(verb)
-        def with_choices(**given: Any) -> None:
-            choices = Choices(**{name: given.pop(name) for name in declared})
-            verb(**given, choices=choices)
+        def with_choices(*arguments: Any, **given: Any) -> None:
+            choices = Choices(**{name: _as_typed(given.pop(name, None)) for name in declared})
+            verb(*arguments, **given, choices=choices)
 
         parameters = [p for p in inspect.signature(verb).parameters.values() if p.name != "choices"]
         parameters += [

@@ -1,7 +1,7 @@
 """From the files that sensors write to frames of features, labels and identities."""
 
+from qaeguard.flows.chunks import Chunk
 from qaeguard.flows.community import community_id
-from qaeguard.flows.io.chunks import Chunk
 from qaeguard.flows.io.reading import read, scan
 from qaeguard.flows.io.sources import total_size
 from qaeguard.flows.io.splitter import Splitter

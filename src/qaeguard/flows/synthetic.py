@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from qaeguard.files import replacing
-from qaeguard.flows.schema.layouts import ZEEK_COLUMNS
+from qaeguard.flows.schema.sensors import zeek
 
 # 2025-01-01 00:00 UTC.
 START = 1_735_689_600.0
@@ -110,7 +110,7 @@ def synthetic_traffic(
         **{f"z{i}": pl.Series(rng.standard_normal(rows)) for i in range(3)},
     )
     flows = draws.lazy().with_columns(_endpoints(new_hosts)).with_columns(_volumes())
-    names = [*ZEEK_COLUMNS, *(("label", "detailed-label") if labelled else ())]
+    names = [*zeek.COLUMNS, *(("label", "detailed-label") if labelled else ())]
     return flows.select(names).collect()
 
 

@@ -8,7 +8,7 @@ import polars as pl
 from qaeguard.flows.formats.delimited import count, parse_delimited
 from qaeguard.flows.formats.jsonlines import parse_json
 from qaeguard.flows.schema.header import NESTED, Header
-from qaeguard.flows.schema.values import to_time
+from qaeguard.flows.schema.times import to_time
 from qaeguard.hosts import addresses
 from qaeguard.hosts.home import Home
 from qaeguard.hosts.names import Sighting
@@ -108,7 +108,8 @@ def _json_records(data: bytes) -> pl.DataFrame | None:
     objects = lines.str.replace(r"^[^{]+", "").str.join("\n").item()  # Syslog adds a prefix.
     names = tuple(column for columns in _COLUMNS.values() for column in columns)
     layout, used = Header("json", names), range(len(names))
-    return _fields(parse_json("", objects.encode(), 1, len(lines), layout, used)[0], names)
+    numbers = pl.int_range(len(lines), eager=True)
+    return _fields(parse_json("", objects.encode(), numbers, layout, used)[0], names)
 
 
 def _located(frame: pl.DataFrame, column: str, home: Home) -> pl.DataFrame:

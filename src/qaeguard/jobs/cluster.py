@@ -46,7 +46,7 @@ def on_cluster[T](
             raise InputError(f"the scheduler at {address} has no workers") from None
         return sum(client.nthreads().values())
 
-    def result[T](future: Any) -> T:
+    def result(future: Any) -> T:
         while True:
             try:
                 return future.result(timeout=PATIENCE)

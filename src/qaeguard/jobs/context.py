@@ -15,7 +15,7 @@ import polars as pl
 
 from qaeguard.errors import InputError
 from qaeguard.flows import Flows
-from qaeguard.flows.io.reading import in_order
+from qaeguard.flows.io.pool import in_order
 from qaeguard.hosts.context import Context
 from qaeguard.hosts.home import Home
 from qaeguard.hosts.packing import MULTICAST, pack

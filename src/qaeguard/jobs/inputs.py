@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -12,7 +12,8 @@ import numpy as np
 from qaeguard.choices import Choices
 from qaeguard.errors import InputError
 from qaeguard.flows import Chunk, Flows, ReadOptions, Tally, scan, total_size
-from qaeguard.flows.io.reading import in_order
+from qaeguard.flows.io.pool import in_order
+from qaeguard.labels import refuse_unclear, require_benign
 from qaeguard.model.history import Progress, silent
 from qaeguard.model.model import Model
 
@@ -35,12 +36,7 @@ def options_for(model: Model | None, choices: Choices | None = None) -> ReadOpti
     options = ReadOptions(choices or Choices(), labelled=False)
     if model is None:
         return replace(options, features=False)
-    return replace(
-        options,
-        remembered=getattr(model, "choices", Choices(legacy=True)),
-        expect=(model.sensor, model.features),
-        spellings=getattr(model.discretiser, "spellings", {}),
-    )
+    return replace(options, remembered=model.choices, expect=(model.sensor, model.flow_features))
 
 
 def as_read(model: Model | None, flows: Flows) -> Flows:
@@ -60,7 +56,8 @@ class Inputs:
         benign: the label that means benign, if it is no usual word.
         keep: chooses the flows that the job sees, by a mask.
         progress: told of the bytes done.
-        choices: what the user said about reading.
+        choices: what the user said about reading, and then what reading added to it.
+        used_otherwise: files that the job reads for another purpose, so skipping them is no news.
         tally: the rows of the latest pass.
     """
 
@@ -72,6 +69,7 @@ class Inputs:
     keep: Filter | None = None
     progress: Progress = silent
     choices: Choices = field(default_factory=Choices)
+    used_otherwise: Collection[str] = ()
     tally: Tally = field(default=Tally(), init=False)
 
     @property
@@ -85,17 +83,15 @@ class Inputs:
         first, more = self.every_path[:3], self.every_path[3:]
         return ", ".join(map(str, first)) + f" and {len(more):,} more" * bool(more)
 
-    def _chunks(self, model: Model | None, labelled: bool, features: bool) -> Iterator[Chunk]:
+    def _chunks(self, model: Model | None, **how: Any) -> Iterator[Chunk]:
         if not self.every_path:
             raise InputError("no input; name at least one file of flows")
         options = ReadOptions() if model is None else options_for(model)
         choices = Choices(label=self.label, benign=self.benign).over(self.choices)  # type: ignore[arg-type]
-        options = replace(options, choices=choices, labelled=labelled, features=features)
-        for label, paths in ((None, self.paths), (0, self.benign_paths), (1, self.attack_paths)):
-            for chunk in scan(paths, replace(options, file_label=label)) if paths else ():
-                if options.expect is None and chunk.load:
-                    options = replace(options, expect=(chunk.mapping.sensor, chunk.mapping.types))
-                yield chunk
+        options = replace(options, choices=choices, **how)
+        for chunk in scan(self.paths, options, {0: self.benign_paths, 1: self.attack_paths}):
+            self.choices = chunk.options.choices
+            yield chunk
 
     def map[T](
         self,
@@ -104,6 +100,7 @@ class Inputs:
         *,
         labelled: bool,
         features: bool = True,
+        keep_neither: bool = False,
         cluster: str | None = None,
     ) -> Iterator[T]:
         """Yield work(model, flows) for each chunk of the input, in order and in bounded memory.
@@ -115,9 +112,13 @@ class Inputs:
             model: its features are what is read; without one, the first flows decide.
             labelled: read labels, and leave out the rows of neither class.
             features: if false, read only the connections, of any mix of sensors.
+            keep_neither: keep the rows of neither class too, as `ReadOptions` describes.
             cluster: the address of a Dask scheduler.
         """
-        chunks, task = self._chunks(model, labelled, features), partial(_run, work, self.keep)
+        chunks = self._chunks(
+            model, labelled=labelled, features=features, keep_neither=keep_neither
+        )
+        task = partial(_run, work, self.keep)
         if cluster is None:
             results = in_order(partial(task, model), chunks)
         else:
@@ -125,13 +126,19 @@ class Inputs:
 
             results = on_cluster(task, model, chunks, cluster)
         self.tally, done, total = Tally(), 0, total_size(self.every_path) or 0
+        expected = tuple(f"Skipped: {name} " for name in self.used_otherwise)
         for result, tally, size in results:
-            said, self.tally = len(self.tally.damage), self.tally + tally
-            for message in (*self.tally.damage[said:], *tally.notes):
-                log.warning("%s", message)
+            before, self.tally = self.tally, self.tally + tally
+            for damage in self.tally.damage[len(before.damage) :]:
+                log.warning("%s", damage)
+            for note in self.tally.notes[len(before.notes) :]:
+                if not note.startswith(expected):
+                    log.warning("%s", note)
             done += size
             self.progress("Reading", done, total)
             yield result
+        remembered = Choices() if model is None else model.choices
+        refuse_unclear(self.tally.labels, self.choices.over(remembered).benign, "--benign")
 
     def summary(self, verb: str) -> str:
         """Return the line that ends every run: rows read, used and rejected."""
@@ -145,12 +152,16 @@ class Inputs:
             counts[-1] += f" (the first {len(tally.damage)} are listed above)"
         if tally.skipped:
             counts.append(f"{tally.skipped:,} skipped as not flows")
+        if tally.joined:
+            counts.append(f"{tally.joined:,} joined to another record of their connection")
         if tally.unlabelled:
             counts.append(f"{tally.unlabelled:,} left out for a label of neither class")
         return ", ".join(counts) + "."
 
     def check_benign(self) -> None:
         """Refuse labelled input in which no label means benign, and name the labels."""
+        if self.tally.labels:
+            require_benign(self.tally.labels, self.choices.benign, "--benign")
 
     def check_mostly_sound(self) -> None:
         """Refuse input of which most rows were damaged."""

@@ -13,7 +13,6 @@ import polars as pl
 
 from qaeguard.errors import InputError
 from qaeguard.flows import Flows
-from qaeguard.flows.schema.values import to_time
 from qaeguard.jobs.evaluating import check_read, labels_of
 from qaeguard.jobs.inputs import Filter, Inputs
 from qaeguard.jobs.traffic import Traffic
@@ -64,7 +63,7 @@ def said_once() -> Iterator[None]:
 def _survey[T](
     inputs: Inputs, look: Callable[[Flows], T], join: Callable[[list[T]], T]
 ) -> tuple[T, Traffic]:
-    def work[T](_: Any, flows: Flows) -> tuple[T, Traffic] | None:
+    def work(_: Any, flows: Flows) -> tuple[T, Traffic] | None:
         return (look(flows), Traffic.of(flows)) if len(flows) else None
 
     seen: list[T] = []
@@ -75,15 +74,10 @@ def _survey[T](
     return seen[0], traffic
 
 
-def _captures(flows: Flows) -> pl.Series:
-    given = [name for name in flows.identity.columns if name.lower() == "capture"]
-    return flows.identity.select(capture=pl.coalesce(*given, "file")).to_series()
-
-
 def _by_capture(inputs: Inputs, settings: Settings) -> Split:
     def look(flows: Flows) -> pl.DataFrame:
         attack = labels_of(flows).astype(np.int64)
-        return _captures(flows).to_frame().with_columns(benign=1 - attack, attack=attack)
+        return flows.captures.to_frame().with_columns(benign=1 - attack, attack=attack)
 
     sizes, traffic = _survey(inputs, look, lambda parts: pl.concat(parts).group_by("capture").sum())
     sizes = sizes.sort("capture")
@@ -95,7 +89,7 @@ def _by_capture(inputs: Inputs, settings: Settings) -> Split:
     chosen = sizes["capture"][_fifth(sizes.drop("capture").to_numpy(), settings)].sort().to_list()
     listed = ", ".join(chosen[:10]) + ", …" * (len(chosen) > 10)
     return Split(
-        lambda flows: _captures(flows).is_in(chosen).to_numpy(),
+        lambda flows: flows.captures.is_in(chosen).to_numpy(),
         f"{len(chosen):,} of {sizes.height:,} captures: {listed}",
         traffic,
     )
@@ -126,25 +120,28 @@ def _fifth(sizes: np.ndarray, settings: Settings) -> np.ndarray:
 
 
 def _times(flows: Flows) -> np.ndarray:
-    """(rows,) seconds, or NaN. A plain table's times are text, under names of its own."""
-    columns = [name for name in flows.identity.columns if flows.left_out.get(name) == "a time"]
-    for name in ("time", *columns):
-        if name in flows.identity.columns and (times := to_time(flows.identity[name])).count():
-            return times.to_numpy()
-    return np.full(len(flows), np.nan)
+    """Give each flow's start in seconds, or NaN."""
+    if flows.connections is None:
+        return np.full(len(flows), np.nan)
+    return flows.connections["time"].to_numpy()
 
 
 def _by_time(inputs: Inputs, settings: Settings) -> Split:
+    reasons: list[str] = []
+
     def look(flows: Flows) -> Ranking:
         times = _times(flows)
         known = np.isfinite(times)
+        if not known.any() and flows.lacking:
+            reasons.append(flows.lacking)
         return Ranking.of(labels_of(flows)[known], times[known])
 
     order, traffic = _survey(inputs, look, Ranking.merge)
     if len(order.scores) < 2:
+        reason = reasons[0] if reasons else f"{inputs.names} has none"
         raise InputError(
-            f"--split time needs flows with different times, and {inputs.names} has none; "
-            "try --split capture or --split random"
+            f"--split time needs flows with different times, and {reason}. "
+            "Or try --split capture or --split random"
         )
     earlier = order.counts.sum(axis=0).cumsum()
     cut = order.scores[abs(earlier[:-1] / earlier[-1] - (1 - _SHARE)).argmin()]

@@ -23,12 +23,12 @@ class Traffic:
     @classmethod
     def of(cls, flows: Flows) -> Traffic:
         """Take the flows that have times; those without labels count as benign."""
-        times = flows.identity.get_column("time", default=None)
-        if times is None or times.dtype != pl.Float64:
+        if flows.connections is None:
             return cls()
+        times = flows.connections["time"]
         benign = np.ones(len(flows), np.int64) - (0 if flows.labels is None else flows.labels)
         rows = pl.DataFrame({"day": times // _DAY, "first": times, "last": times, "benign": benign})
-        return cls(_by_day(rows.drop_nulls()))
+        return cls(_by_day(rows.drop_nulls()) if times.count() else None)
 
     def __add__(self, other: Traffic) -> Traffic:
         known = [days for days in (self.days, other.days) if days is not None]

@@ -3,10 +3,10 @@
 import io
 import logging
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO, cast
 
 import polars as pl
 from polars.io.plugins import register_io_source
@@ -29,35 +29,51 @@ def _inert(text: pl.Series) -> pl.Series:
     return text.str.replace_all(f"[{UNPRINTABLE}]", "\ufffd").str.replace(_FORMULA, "'$0")
 
 
-def _csv(frames: Iterator[pl.DataFrame], stream: BinaryIO) -> None:
+class _Output(io.RawIOBase):
+    """A stream for polars, which hides an OSError, and so a full disk, in an error of its own.
+
+    Attributes:
+        failure: The first error of the stream, or of whatever makes the frames.
+    """
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream = stream
+        self.failure: Exception | None = None
+
+    def write(self, data: Any) -> int:
+        unwritten = memoryview(data)
+        try:
+            while unwritten:  # Unbuffered standard output may take only a part.
+                unwritten = unwritten[self._stream.write(unwritten) :]
+        except OSError as error:
+            self.failure = self.failure or error
+            raise
+        return len(data)
+
+
+def _csv(frames: Iterator[pl.DataFrame], output: _Output) -> None:
     for number, frame in enumerate(frames):
         safe = pl.DataFrame([_inert(column) for column in frame])
         safe.columns = _inert(pl.Series(frame.columns)).to_list()
-        # polars' own errors carry no errno, which tells a closed pipe from a full disk.
-        safe.write_csv(text := io.BytesIO(), include_header=number == 0)
-        unwritten = text.getbuffer()
-        while unwritten:  # Unbuffered standard output may take only a part.
-            unwritten = unwritten[stream.write(unwritten) :]
+        safe.write_csv(cast(BinaryIO, output), include_header=number == 0)
 
 
-def _json_lines(frames: Iterator[pl.DataFrame], stream: BinaryIO) -> None:
+def _json_lines(frames: Iterator[pl.DataFrame], output: _Output) -> None:
     for frame in frames:
-        frame.write_ndjson(stream)
+        frame.write_ndjson(cast(BinaryIO, output))
 
 
-def _parquet(frames: Iterator[pl.DataFrame], stream: BinaryIO) -> None:
-    first, failures = next(frames), []
+def _parquet(frames: Iterator[pl.DataFrame], output: _Output) -> None:
+    first = next(frames)
 
     def source(*_: object) -> Iterator[pl.DataFrame]:
         try:
             yield from chain([first], frames)
-        except Exception as error:  # polars would wrap it in an error of its own.
-            failures.append(error)
+        except Exception as error:
+            output.failure = output.failure or error
 
     table = register_io_source(source, schema=first.schema)
-    table.sink_parquet(stream, compression="lz4", row_group_size=65_536)
-    if failures:
-        raise failures[0]
+    table.sink_parquet(cast(BinaryIO, output), compression="lz4", row_group_size=65_536)
 
 
 _WRITERS = {".csv": _csv, ".jsonl": _json_lines, ".parquet": _parquet}
@@ -82,13 +98,28 @@ def _aligned(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         yield frame
 
 
+def _send(
+    writer: Callable[[Iterator[pl.DataFrame], _Output], None],
+    frames: Iterator[pl.DataFrame],
+    stream: BinaryIO,
+) -> None:
+    output = _Output(stream)
+    try:
+        writer(_aligned(frames), output)
+    except OSError, pl.exceptions.PolarsError:
+        if output.failure is None:
+            raise
+    if output.failure is not None:
+        raise output.failure
+
+
 def write(frames: Iterator[pl.DataFrame], path: Path | None) -> None:
     """Write frames in the format that the path ends in, or as CSV to standard output."""
     if path is None:
-        _csv(_aligned(frames), sys.stdout.buffer)
+        _send(_csv, frames, sys.stdout.buffer)
         sys.stdout.flush()
         return
     if path.suffix.lower() not in _WRITERS:
         raise InputError(f"{path} must end in {', '.join(_WRITERS)}")
     with replacing(path) as stream:
-        _WRITERS[path.suffix.lower()](_aligned(frames), stream)
+        _send(_WRITERS[path.suffix.lower()], frames, stream)

@@ -12,7 +12,7 @@ import polars as pl
 
 from qaeguard.errors import InputError
 from qaeguard.flows import Chunk, ReadOptions, Tally, scan
-from qaeguard.flows.io.reading import in_order
+from qaeguard.flows.io.pool import in_order
 from qaeguard.training.protocol import FOLDS
 
 MAX_CLASS_ROWS = 100_000  # Whole, two of the sets have tens of millions of flows.

@@ -6,18 +6,33 @@ long, so if the count is right, no row is too short either. Any other chunk is s
 
 import re
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from qaeguard.flows.io.chunks import Cells
+from qaeguard.flows.chunks import Cells
+from qaeguard.flows.formats.text import TextRows
 from qaeguard.flows.records import Tally, rejection
 from qaeguard.flows.schema.header import Header
+from qaeguard.flows.schema.mapping import ColumnMapping
+from qaeguard.flows.schema.sensors import recognise
 
 # IoT-23 joins its labels to the last column with this.
 LABEL_GAP = "   "
 # Bytes compared at a time, so that the comparison's result stays in the processor's cache.
 _STRIDE = 1 << 18
+# The lines that nfdump prints after its records.
+_NFDUMP_SUMMARY = r"^(Summary|flows,bytes,|\d+(,\d+){5}$|Time window:|Total |Sys:|No match)"
+
+
+@dataclass(frozen=True)
+class DelimitedRows(TextRows):
+    """Whole rows of separated fields."""
+
+    def parse(self, data: bytes, mapping: ColumnMapping) -> Cells:
+        columns = mapping.header, mapping.used, mapping.numeric
+        return parse_delimited(self.file, data, self.first, self.lines, *columns)
 
 
 def count(data: bytes, character: str) -> int:
@@ -70,7 +85,6 @@ def _parse_sound(data: bytes, header: Header, numeric: Collection[int]) -> pl.Da
             separator=header.separator,
             quote_char=header.quote if _is_quoted(data, header) else None,
             null_values=list(header.nulls) or None,
-            encoding="utf8" if data.isascii() else "utf8-lossy",
         )
     except pl.exceptions.PolarsError, OSError:  # OSError: the text began like a zlib stream.
         return None
@@ -99,11 +113,13 @@ def _parse_damaged(
     beyond = fields.list.slice(width).list.join("").str.strip_chars(' "-')
     rows = rows.with_columns(whole=(fields.list.len() >= width) & (beyond == ""))
     broken = rows.filter(~pl.col("whole") & ~text.str.contains("^[#%]"))
+    summary = broken["text"].str.contains(_NFDUMP_SUMMARY) & recognise(header.names).by_connection
+    broken, skipped = broken.filter(~summary), int(summary.sum())
     reasons = (f"has {n} fields, not {width}" for n in broken["fields"].list.len())
     cells = rows.filter("whole").select(
         "line", *(_unquoted(fields.list.get(c), header).alias(str(c)) for c in used)
     )
-    return cells, rejection(file, broken["line"], reasons)
+    return cells, rejection(file, broken["line"], reasons) + Tally(read=skipped, skipped=skipped)
 
 
 def _split(text: str, first: int, header: Header) -> pl.DataFrame:

@@ -3,36 +3,41 @@
 import os
 import re
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import closing, contextmanager
 from dataclasses import replace
-from itertools import chain
-from pathlib import Path
+from functools import partial
+from itertools import chain, groupby
 from typing import Any
 
-import polars as pl
-
 from qaeguard.choices import Choices
-from qaeguard.flows.formats.frames import PARQUET_MAGIC, capture_chunks, parquet_chunks
+from qaeguard.flows.chunks import Chunk
+from qaeguard.flows.formats.captures import Meter, capture_chunks
+from qaeguard.flows.formats.frames import PARQUET_MAGIC, parquet_chunks
 from qaeguard.flows.formats.packets import CAPTURE_MAGICS
-from qaeguard.flows.io.chunks import Chunk
-from qaeguard.flows.io.sources import Paths, Source, expand, open_sources
+from qaeguard.flows.io.pairing import Pairing
+from qaeguard.flows.io.pool import in_order
+from qaeguard.flows.io.sources import Paths, Source, expand, is_repeatable, open_sources
 from qaeguard.flows.io.splitter import Splitter
+from qaeguard.flows.io.survey import surveyed
 from qaeguard.flows.records import Flows, NotFlowsError, OtherLogError, ReadOptions, Tally, concat
 from qaeguard.flows.schema.header import Header
 from qaeguard.flows.schema.mapping import ColumnMapping
-from qaeguard.threads import new_pool
+from qaeguard.flows.schema.sensors import TABLE
+from qaeguard.labels import refuse_unclear
 
 # Any text with commas looks like a table, so one that was not named must also be called one.
 _TABLE_NAME = re.compile(r"\.(csv|tsv|arff|json|jsonl|ndjson|parquet|pq)(\.\w+)?$", re.IGNORECASE)
 
+# Files, each with whether it was found rather than named, by the label that all their rows get.
+type _Files = dict[int | None, list[tuple[str, bool]]]
+
 
 def read(
     *paths: str | os.PathLike[str],
-    label: str | None = None,
-    benign: Any = (),
     file_label: int | None = None,
     labelled: bool = True,
+    **choices: Any,
 ) -> Flows:
     """Read files, folders or globs of flows whole. Formats are recognised by their content.
 
@@ -41,16 +46,15 @@ def read(
 
     Args:
         paths: What to read; `-` is standard input.
-        label: The label column, if it has no usual name.
-        benign: The label that means benign, if it is no usual word.
         file_label: 0 or 1 gives every row that label.
         labelled: If false, ignore labels and keep every row.
+        choices: Any fields of `Choices`, such as `label="state"`, `benign=["idle", "sleep"]`,
+            `drop="firmware"` or `text_encoding="cp1252"`.
     """
-    options = ReadOptions(
-        Choices(label=label, benign=benign), file_label=file_label, labelled=labelled
-    )
-    flows = concat(in_order(Chunk.parse, scan(paths, options)))
+    options = ReadOptions(Choices(**choices), file_label=file_label, labelled=labelled)
+    flows = concat(in_order(Chunk.parse, scan(paths, options, whole=True)))
     tally = flows.tally
+    refuse_unclear(tally.labels, options.choices.benign, "--benign (in Python, benign=)")
     messages = list(tally.notes)
     if tally.rejected:
         messages.append(f"{tally.rejected:,} of {tally.read:,} rows are damaged: {tally.damage[0]}")
@@ -61,31 +65,78 @@ def read(
     return flows
 
 
-def in_order[T](work: Callable[[Chunk], T], chunks: Iterator[Chunk]) -> Iterator[T]:
-    """Run `work` on threads, cutting only a few chunks ahead."""
-    workers = min(pl.thread_pool_size(), 6) + 1  # One more covers the waits for the GIL.
-    with new_pool(workers) as pool:
-        yield from pool.map(work, chunks, buffersize=workers + 1)
-
-
-def scan(paths: Paths, options: ReadOptions) -> Iterator[Chunk]:
+def scan(
+    paths: Paths,
+    options: ReadOptions,
+    labelled_paths: Mapping[int, Paths] | None = None,
+    *,
+    whole: bool = False,
+) -> Iterator[Chunk]:
     """Cut the input into chunks of some megabytes, in order; there is always at least one.
 
-    The first rows fix the sensor and the features, unless `options.expect` does. A chunk has no
-    rows only if it must carry a count or a note, or if the input has none.
+    Unless `options.expect` fixes the sensor and the features, the first file does, and a table's
+    rows are all examined before its first chunk is given.
+
+    Args:
+        paths: What to read.
+        options: How to read it.
+        labelled_paths: Further input, by the label that all its rows get.
+        whole: The caller will hold all the flows in memory.
     """
-    files = expand(paths)
-    cutter = _Cutter(options, several=len(files) > 1)
-    for file, found in files:
-        yield from cutter.file(file, found)
-    yield from cutter.end(files[0][0])
+    groups = {label: more for label, more in (labelled_paths or {}).items() if more}
+    files: _Files = {options.file_label: expand(paths)} if paths or not groups else {}
+    files |= {label: expand(more) for label, more in groups.items()}
+    cut = partial(_cut, files)
+    if options.expect is None and options.features:
+        repeatable = all(is_repeatable(file) for group in files.values() for file, _ in group)
+        chunks = surveyed(cut, options, repeatable=repeatable, whole=whole)
+    else:
+        chunks = cut(options)
+    with closing(chunks):
+        for (pairs, *_), run in groupby(chunks, _pairing_group):
+            yield from (_paired if pairs else iter)(run)
+
+
+def _pairing_group(chunk: Chunk) -> tuple[object, ...]:
+    """Give what consecutive chunks must share for their records to be joined."""
+    mapping = chunk.mapping
+    return mapping.pairs, chunk.options.file_label, mapping.label is None, *mapping.identity
+
+
+def _with_records(chunk: Chunk) -> tuple[Chunk, Flows]:
+    return chunk, chunk.parse()
+
+
+def _paired(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    """Join the records of consecutive chunks, which may come from several files."""
+    pairing, waiting, size = Pairing(), [], 0
+    for chunk, records in in_order(_with_records, chunks):
+        waiting.append(records)
+        size += chunk.size
+        # Each step goes through all the open connections, so it should bring as many records.
+        if sum(map(len, waiting)) >= pairing.held:
+            yield pairing.add(replace(chunk, size=size), concat(waiting))
+            waiting, size = [], 0
+    if waiting:
+        yield pairing.add(replace(chunk, size=size), concat(waiting))
+    yield from pairing.flush(replace(chunk, size=0))
+
+
+def _cut(files: _Files, options: ReadOptions) -> Generator[Chunk]:
+    with closing(Meter()) as meter:
+        for label, group in files.items():
+            cutter = _Cutter(replace(options, file_label=label), meter, several=len(group) > 1)
+            for file, found in group:
+                yield from cutter.file(file, found)
+            yield from cutter.end(group[0][0])
+            options = cutter.options
 
 
 class _Cutter:
     """What `scan` carries from one file to the next."""
 
-    def __init__(self, options: ReadOptions, *, several: bool) -> None:
-        self.options, self.several = options, several
+    def __init__(self, options: ReadOptions, meter: Meter, *, several: bool) -> None:
+        self.options, self.meter, self.several = options, meter, several
         self.passed: list[NotFlowsError] = []
         self.empty: Chunk | None = None  # A chunk without rows, with the latest columns.
         self.given = False
@@ -104,16 +155,31 @@ class _Cutter:
                         yield replace(chunk, size=size, tally=chunk.tally + notes)
 
     def _source(self, source: Source) -> Iterator[Chunk]:
-        for chunk in _chunks(source, self.options):
+        for chunk in self._chunks(source):
             filled = chunk.load is not None or chunk.tally.read > 0
             if filled or self.empty is None:
                 self.empty = Chunk(chunk.file, chunk.mapping, chunk.options)
             if filled:
-                if self.options.expect is None:
-                    self.options = replace(
-                        self.options, expect=(chunk.mapping.sensor, chunk.mapping.types)
-                    )
+                self.options = self.options.fixed_by(chunk.mapping.sensor, chunk.mapping.types)
                 yield chunk
+
+    def _chunks(self, source: Source) -> Iterator[Chunk]:
+        head, options = next(source.blocks, b""), self.options
+        source = replace(source, blocks=chain([head], source.blocks))
+        if head.startswith(PARQUET_MAGIC):
+            with source.on_disk() as path:
+                yield from parquet_chunks(source.name, path, options, lasting=path == source.path)
+        elif head.startswith(CAPTURE_MAGICS):
+            with source.on_disk() as path:
+                yield from capture_chunks(source.name, path, options, self.meter)
+        else:
+            tables = not source.found or bool(_TABLE_NAME.search(source.name))
+            splitter = Splitter(source.name, options, tables=tables, pair=False, whole=source.again)
+            for block in source.blocks:
+                yield from splitter.feed(block)
+            yield from splitter.close()
+            if splitter.mapping is not None:
+                yield Chunk(source.name, splitter.mapping, options)
 
     @contextmanager
     def _passing(self, found: bool) -> Iterator[None]:
@@ -141,23 +207,8 @@ def _nothing(file: str, options: ReadOptions) -> Chunk:
     """Stand for input without even a header."""
     sensor, types = options.expect or (None, {})
     features = {name: (column, kind) for column, (name, kind) in enumerate(types.items())}
-    return Chunk(file, ColumnMapping(Header("frame"), sensor or "table", features), options)
-
-
-def _chunks(source: Source, options: ReadOptions) -> Iterator[Chunk]:
-    if Path(source.name).name.startswith("conn-summary"):
-        raise OtherLogError(source.name)
-    head = next(source.blocks, b"")
-    source = replace(source, blocks=chain([head], source.blocks))
-    if head.startswith(PARQUET_MAGIC):
-        yield from parquet_chunks(source, options)
-    elif head.startswith(CAPTURE_MAGICS):
-        yield from capture_chunks(source, options)
-    else:
-        tables = not source.found or bool(_TABLE_NAME.search(source.name))
-        splitter = Splitter(source.name, options, tables=tables)
-        for block in source.blocks:
-            yield from splitter.feed(block)
-        yield from splitter.close()
-        if splitter.mapping is not None:
-            yield Chunk(source.name, splitter.mapping, options)
+    layout = replace(TABLE, sensor=sensor or TABLE.sensor)
+    fields = {} if options.features else {"time": 0, "src_ip": 1, "dest_ip": 2}
+    return Chunk(
+        file, ColumnMapping(Header("frame"), layout, dict(features), fields=fields), options
+    )

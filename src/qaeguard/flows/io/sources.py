@@ -1,16 +1,23 @@
 """From paths, folders and globs to streams of decompressed bytes."""
 
+import bz2
+import codecs
 import glob
+import gzip
 import io
+import lzma
 import os
+import re
 import sys
+import tarfile
+import tempfile
 import zipfile
 import zlib
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from compression import zstd
-from contextlib import nullcontext
-from dataclasses import dataclass
-from itertools import chain
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -21,20 +28,31 @@ Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 BLOCK = 8 << 20
 _LINE = 4096  # How far past a block its last line's end is looked for.
-MAX_ZIP_MEMBERS = 10_000
+_HEAD = 512  # Enough to tell every container.
+MAX_MEMBERS = 100_000
+MAX_LAYERS = 6
 STDIN = "-"
 ZIP_MAGIC = b"PK\x03\x04"
-# For each magic number, a decompressor and how many bytes to give it at a time. The steps keep
-# one call's output under 64 MiB even at the format's highest ratio.
-_CODECS: dict[bytes, tuple[Callable[[], Any], int]] = {
-    b"\x1f\x8b": (lambda: zlib.decompressobj(wbits=31), 16 << 10),
-    b"\x28\xb5\x2f\xfd": (zstd.ZstdDecompressor, 2 << 10),
+_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_CODECS: dict[bytes, Callable[[Any], Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"\x28\xb5\x2f\xfd|\x50\x2a\x4d\x18": zstd.open,
+    rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2.open,
+    rb"\xfd7zXZ\x00": lzma.open,
 }
+_CORRUPT = (
+    OSError,
+    zlib.error,
+    zstd.ZstdError,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+    tarfile.TarError,
+)
 
 
 @dataclass(frozen=True)
 class Source:
-    """One file, or one member of a zip archive.
+    """One file, or one member of an archive.
 
     Attributes:
         name: What messages call it.
@@ -42,6 +60,7 @@ class Source:
         position: Gives how many bytes of the file on disk have been read.
         found: Whether it was found in a folder or an archive or by a glob, rather than named.
         path: Where a library can open the same content; None if it is compressed or piped.
+        again: Gives the content anew from its start; None for a pipe or an archive's member.
     """
 
     name: str
@@ -49,6 +68,19 @@ class Source:
     position: Callable[[], int]
     found: bool
     path: Path | None = None
+    again: Callable[[], Iterator[bytes]] | None = None
+
+    @contextmanager
+    def on_disk(self) -> Iterator[Path]:
+        """Give a path to the content, unpacking it to a temporary file if it has none."""
+        if self.path is not None:
+            yield self.path
+            return
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "content")
+            with path.open("wb") as file:
+                file.writelines(self.blocks)
+            yield path
 
 
 def expand(paths: Paths) -> list[tuple[str, bool]]:
@@ -85,113 +117,161 @@ def _hidden(path: Path) -> bool:
     return any(part.startswith(".") or part == "__MACOSX" for part in path.parts)
 
 
+def is_repeatable(file: str) -> bool:
+    """Tell whether a file can be read more than once, as a pipe cannot."""
+    return file != STDIN and Path(file).is_file()
+
+
 def total_size(paths: Paths) -> int | None:
     """Give the bytes on disk that the chunks' sizes add up to, or None if some input is a pipe."""
     files = [name for name, _ in expand(paths)]
-    if STDIN in files or not all(Path(name).is_file() for name in files):
+    if not all(map(is_repeatable, files)):
         return None
     return sum(Path(name).stat().st_size for name in files)
 
 
 def compressed(head: bytes) -> bool:
     """Tell whether a file that starts with these bytes is one compressed stream."""
-    return head.startswith(tuple(_CODECS))
+    return _codec(head) is not None
 
 
-class _Meter:
-    """Reads a stream in steps, and counts the bytes handed on."""
+def _codec(head: bytes) -> Callable[[Any], Any] | None:
+    return next((opener for magic, opener in _CODECS.items() if re.match(magic, head)), None)
 
-    def __init__(self, name: str, stream: IO[bytes]) -> None:
-        self.name, self.stream, self.position = name, stream, 0
-        self.magic = self._read(4)
+
+class _Stream(io.BufferedIOBase):
+    """Bytes whose start can be seen before they are read, and whose errors name their file.
+
+    Attributes:
+        head: The first bytes.
+        position: How many bytes have been handed on.
+    """
+
+    def __init__(self, name: str, inner: IO[bytes]) -> None:
+        self._name, self._inner, self.position = name, inner, 0
+        self.head = self._read(_HEAD)
 
     def _read(self, size: int) -> bytes:
         try:
-            return self.stream.read(size)
-        except (OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-            raise InputError(f"{self.name} cannot be read: {error}") from error
+            return self._inner.read(size)
+        except EOFError:
+            raise InputError(f"{self._name} is cut short: its compressed data has no end") from None
+        except _CORRUPT as error:
+            raise InputError(f"{self._name} cannot be read: {error}") from error
 
-    def steps(self, size: int) -> Iterator[bytes]:
-        for data in chain([self.magic + self._read(size)], iter(lambda: self._read(size), b"")):
-            self.position += len(data)
-            yield data
+    def read(self, size: int | None = BLOCK) -> bytes:
+        assert size is not None and size >= 0
+        data = self.head[self.position : self.position + size]
+        data = data + self._read(size - len(data)) if data else self._read(size)
+        self.position += len(data)
+        return data
 
-    def codec(self) -> tuple[Callable[[], Any], int] | None:
-        return next((c for magic, c in _CODECS.items() if self.magic.startswith(magic)), None)
+    def blocks(self) -> Iterator[bytes]:
+        return iter(lambda: self.read(BLOCK), b"")
 
     def lines(self) -> Iterator[bytes]:
         """Read a file on disk in blocks that end with a line, so that no block is copied again."""
         while True:
-            self.stream.seek(self.position + BLOCK)
+            self._inner.seek(self.position + BLOCK)
             size = BLOCK + self._read(_LINE).find(b"\n") + 1
-            self.stream.seek(self.position)
+            self._inner.seek(self.position)
             if not (data := self._read(size)):
                 return
             self.position += len(data)
             yield data
 
-    def blocks(self) -> Iterator[bytes]:
-        codec = self.codec()
-        return (
-            _decompress(self.name, codec[0], self.steps(codec[1])) if codec else self.steps(BLOCK)
-        )
-
-
-def _decompress(name: str, make: Callable[[], Any], steps: Iterator[bytes]) -> Iterator[bytes]:
-    decompressor, pieces, size = make(), [], 0
-    for data in steps:
-        while data:
-            if decompressor.eof:  # Streams may be joined, and padded with zeros.
-                if not (data := data.lstrip(b"\0")):
-                    break
-                decompressor = make()
-            try:
-                pieces.append(decompressor.decompress(data))
-            except (zlib.error, zstd.ZstdError) as error:
-                raise InputError(f"{name} is corrupt: {error}") from error
-            size += len(pieces[-1])
-            data = decompressor.unused_data if decompressor.eof else b""
-        if size >= BLOCK:
-            yield b"".join(pieces)
-            pieces, size = [], 0
-    if not decompressor.eof:
-        raise InputError(f"{name} is cut short: its compressed data has no end")
-    yield b"".join(pieces)
-
 
 def open_sources(file: str, found: bool) -> Generator[Source]:
-    """Open a file, or in turn each member of a zip archive."""
+    """Open a file, or in turn each member of an archive."""
+    # A name that is not in the locale's encoding holds surrogates, which results cannot.
+    name = os.fsencode(file).decode(errors="replace")
     try:
         opened = nullcontext(sys.stdin.buffer) if file == STDIN else Path(file).open("rb")  # noqa: SIM115
     except OSError as error:
-        raise InputError(f"{file} cannot be read: {error.strerror}") from error
-    with opened as stream:
-        meter = _Meter(file, stream)
-        on_disk = file != STDIN and Path(file).is_file()
-        if meter.magic == ZIP_MAGIC:
-            yield from _members(file, stream if on_disk else io.BytesIO(b"".join(meter.blocks())))
+        raise InputError(f"{name} cannot be read: {error.strerror}") from error
+    with opened as raw:
+        stream = _Stream(name, raw)
+        if not is_repeatable(file):
+            yield from _unpack(Source(name, iter(()), lambda: stream.position, found), stream)
+            return
+
+        def again() -> Iterator[bytes]:
+            for source in open_sources(file, found):
+                yield from source.blocks
+
+        source = Source(name, stream.lines(), lambda: stream.position, found, again=again)
+        if stream.head.startswith(ZIP_MAGIC):
+            yield from _zip_members(replace(source, position=raw.tell), raw, 1)
+        elif compressed(stream.head) or _is_tar(stream) or stream.head.startswith(_UTF16_MARKS):
+            yield from _unpack(source, stream)
         else:
-            path = Path(file).resolve() if on_disk and not meter.codec() else None
-            yield Source(
-                file, meter.lines() if path else meter.blocks(), lambda: meter.position, found, path
-            )
+            yield replace(source, path=Path(file).resolve())
 
 
-def _members(file: str, stream: IO[bytes]) -> Iterator[Source]:
+def _is_tar(stream: _Stream) -> bool:
+    return stream.head[257:263] in (b"ustar\0", b"ustar ")
+
+
+def _unpack(source: Source, stream: _Stream, depth: int = 0) -> Iterator[Source]:
+    """Take off one layer of compression or of archiving after another."""
+    name = source.name
+    if depth > MAX_LAYERS:
+        raise InputError(f"{name} is packed more than {MAX_LAYERS} times over; unpack it")
+    if opener := _codec(stream.head):
+        with opener(stream) as content:
+            yield from _unpack(source, _Stream(name, content), depth + 1)
+    elif stream.head.startswith(ZIP_MAGIC):
+        with tempfile.TemporaryFile() as copy:  # A zip's index is at its end.
+            copy.writelines(stream.blocks())
+            yield from _zip_members(source, copy, depth + 1)
+    elif _is_tar(stream):
+        yield from _tar_members(source, stream, depth + 1)
+    elif stream.head.startswith(_UTF16_MARKS):
+        text = codecs.iterdecode(stream.blocks(), "utf-16", errors="replace")
+        yield replace(source, blocks=map(str.encode, text))
+    else:
+        yield replace(source, blocks=stream.blocks())
+
+
+def _member(
+    archive: Source, path: str, content: IO[bytes], found: bool, depth: int
+) -> Iterator[Source]:
+    name = f"{archive.name}/{path.removeprefix('./')}"
+    with content:
+        source = Source(name, iter(()), archive.position, found)
+        yield from _unpack(source, _Stream(name, content), depth)
+
+
+def _check_members(name: str, count: int) -> None:
+    if count > MAX_MEMBERS:
+        raise InputError(f"{name} has more than {MAX_MEMBERS:,} members; unpack it")
+
+
+def _zip_members(source: Source, file: IO[bytes], depth: int) -> Iterator[Source]:
     try:
-        with zipfile.ZipFile(stream) as archive:
-            if "[Content_Types].xml" in archive.namelist() or "mimetype" in archive.namelist():
-                raise NotFlowsError(f"{file} is a spreadsheet or a document; save it as CSV")
+        with zipfile.ZipFile(file) as archive:
+            if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
+                raise NotFlowsError(f"{source.name} is a spreadsheet or a document; save it as CSV")
             members = [
                 m for m in archive.infolist() if not (m.is_dir() or _hidden(Path(m.filename)))
             ]
-            if len(members) > MAX_ZIP_MEMBERS:
-                raise InputError(f"{file} has more than {MAX_ZIP_MEMBERS:,} members; unpack it")
+            _check_members(source.name, len(members))
+            found = source.found or len(members) > 1
             for member in members:
-                name = f"{file}/{member.filename}"
-                with archive.open(member) as content:
-                    yield Source(
-                        name, _Meter(name, content).blocks(), stream.tell, len(members) > 1
-                    )
+                yield from _member(source, member.filename, archive.open(member), found, depth)
     except (zipfile.BadZipFile, RuntimeError) as error:  # RuntimeError: a password, or a method.
-        raise InputError(f"{file} cannot be unpacked: {error}") from error
+        raise InputError(f"{source.name} cannot be unpacked: {error}") from error
+
+
+def _tar_members(source: Source, stream: _Stream, depth: int) -> Iterator[Source]:
+    try:
+        with tarfile.open(fileobj=stream, mode="r|", bufsize=1 << 16, errors="replace") as archive:
+            for count, member in enumerate(archive, 1):
+                _check_members(source.name, count)
+                if member.isfile() and not _hidden(Path(member.name)):
+                    content = archive.extractfile(member)
+                    assert content is not None
+                    yield from _member(source, member.name, content, True, depth)
+    except tarfile.TarError as error:
+        raise InputError(f"{source.name} cannot be unpacked: {error}") from error
+    deque(stream.blocks(), maxlen=0)  # A compressed stream's checksum is at its end.

@@ -1,40 +1,48 @@
 """The canonical columns, which mean the same whichever sensor wrote the flows."""
 
-from collections.abc import Mapping
-
 import polars as pl
 
-from qaeguard.flows.schema.values import to_number, to_time
+from qaeguard.flows.schema.layout import Expressions
+from qaeguard.flows.schema.protocols import ICMP, ICMP6, NAMES, WITH_PORTS
 
+COUNTS = ("src_packets", "dest_packets", "src_bytes", "dest_bytes")
 SCHEMA = pl.Schema(
     {"time": pl.Float64, "duration": pl.Float64, "src_ip": pl.String, "dest_ip": pl.String}
     | dict.fromkeys(("src_port", "dest_port", "proto", "icmp_type", "icmp_code"), pl.Int32)
-    | dict.fromkeys(("src_packets", "dest_packets", "src_bytes", "dest_bytes"), pl.Float64)
+    | dict.fromkeys(COUNTS, pl.Float64)
 )
-_PROTOCOLS = {"icmp": 1, "igmp": 2, "tcp": 6, "udp": 17, "ipv6-icmp": 58, "sctp": 132}
+
+IS_ICMP = (pl.col("proto") == ICMP) | (pl.col("proto") == ICMP6)
+_HAS_PORTS = pl.any_horizontal(pl.col("proto") == number for number in WITH_PORTS)
+_PORTS, _ICMP = pl.col("src_port", "dest_port"), pl.col("icmp_type", "icmp_code")
+_IN_RANGE = (
+    # Sensors write 0 for the ports of a protocol that has none.
+    pl.when(
+        ~IS_ICMP.fill_null(False) & (_HAS_PORTS | (_PORTS > 0)) & _PORTS.is_between(0, 65_535)
+    ).then(_PORTS),
+    pl.when(IS_ICMP & _ICMP.is_between(0, 255)).then(_ICMP),
+)
 
 
-def connections_of(
-    fields: Mapping[str, pl.Series], expressions: Mapping[str, pl.Expr]
-) -> pl.DataFrame:
-    """Evaluate a sensor's expressions on its columns."""
-    typed = {}
-    for name, values in fields.items():
-        if name == "proto":
-            values = values.str.to_lowercase().replace_strict(_PROTOCOLS, default=None)
-        elif name == "duration" and "pkts_toserver" in fields:
-            values = to_time(values)
-        elif not name.endswith("_ip"):
-            values = to_number(values)[0]
-        typed[name] = values
-    absent = {n for value in expressions.values() for n in value.meta.root_names()} - set(typed)
-    frame = pl.DataFrame(typed).with_columns(pl.lit(None, pl.Float64).alias(n) for n in absent)
-    frame = frame.with_columns(
-        expressions.get(name, pl.lit(None)).cast(dtype, strict=False).alias(name)
+def connections_of(fields: pl.DataFrame, expressions: Expressions) -> pl.DataFrame:
+    """Evaluate a sensor's expressions. Ports and ICMP's codes are kept only where they apply."""
+    columns = {
+        name: expressions.get(name, pl.lit(None)).cast(dtype, strict=False)
         for name, dtype in SCHEMA.items()
+    }
+    return fields.lazy().with_columns(**columns).select(*SCHEMA).with_columns(_IN_RANGE).collect()
+
+
+def protocol_name(number: pl.Expr) -> pl.Expr:
+    """Name protocols as sensors do; one without a usual name keeps its number."""
+    names = pl.Series([NAMES.get(protocol, str(protocol)) for protocol in range(256)])
+    return pl.lit(names).gather(number.cast(pl.UInt8, strict=False))
+
+
+def described(connections: pl.DataFrame) -> pl.DataFrame:
+    """Give connections as results show them: protocols by name, and ICMP's codes as ports."""
+    return connections.with_columns(
+        proto=protocol_name(pl.col("proto")),
+        src_port=pl.coalesce("src_port", "icmp_type"),
+        dest_port=pl.coalesce("dest_port", "icmp_code"),
     )
-    icmp = pl.col("proto").is_in([1, 58])
-    return frame.with_columns(
-        pl.when(pl.col("proto").is_in([6, 17, 132])).then(pl.col("src_port", "dest_port")),
-        pl.when(icmp).then(pl.col("icmp_type", "icmp_code")),
-    ).select(*SCHEMA)

@@ -1,46 +1,34 @@
-"""From cells as people and sensors write them to numbers, categories and times."""
+"""From cells as people and sensors write them to numbers and categories."""
 
 import math
 import re
-from collections.abc import Callable
+import socket
+from collections.abc import Callable, Collection
 
 import polars as pl
 
-from qaeguard.flows.schema.layouts import CATEGORY, NUMBER
-from qaeguard.missing import MISSING
+from qaeguard.flows.schema.protocols import protocol_number
+from qaeguard.missing import MISSING, is_missing
 
 _ESCAPE = re.compile(r"\\[xX]([0-7][0-9a-fA-F])")
 _TRUTHS = {"true": "1", "false": "0"}
-_TIME_FORMATS = (
-    "%Y-%m-%dT%H:%M:%S%.f%#z",
-    "%Y-%m-%d %H:%M:%S%.f%#z",
-    "%Y-%m-%dT%H:%M:%S%.f",
-    "%Y-%m-%d %H:%M:%S%.f",
-    "%Y/%m/%d %H:%M:%S%.f",
-)
-_DAY_FIRST_FORMATS = ("%d/%m/%Y %I:%M:%S %p", "%d/%m/%Y %H:%M:%S", "%d/%m/%Y %H:%M")
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_CONTENT = {
-    "address": r"^(\d{1,3}(\.\d{1,3}){3}([:/]\d+)?|([0-9a-f]{2}[:-]){5}[0-9a-f]{2}"
-    r"|[0-9a-f:]*::[0-9a-f:.]*|([0-9a-f]{1,4}:){7}[0-9a-f]{1,4})$",
-    "time": r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d\d?:\d\d"
-    rf"|(\w+,? )?(\d\d?[- ])?{_MONTH}[-. ]+\d+)(\b|t)",
-    # Includes numbers that `to_number` refuses, such as 12%: they are errors, not categories.
-    NUMBER: r"^([-+−(]?[$€£]? ?[.,]?\d[\d.,'’\s]*(e[-+]?\d+)?[%)$€£-]?|[-+]?inf(inity)?"
-    r"|0x[0-9a-f]+|true|false)$",
-}
-# Seconds since 1970 of the years 1995 to 2040.
-_EPOCH = (0.8e9, 2.2e9)
+# What a spreadsheet leaves where a formula gave no number.
+FAILED_FORMULAS = ("#div/0!", "#value!", "#num!", "#ref!")
+# As nfdump shortens large counts: 2.8 M.
+_SCALES = {" K": "e3", " M": "e6", " G": "e9", " T": "e12"}
+_TCP_FLAGS = "FSRPAU"
+
+type Checked = tuple[pl.Series, pl.Series | None]
 
 
-def _text(cells: pl.Series) -> pl.Series:
-    """Trim and lower text, with null for every spelling of a missing value."""
-    text = cells.cast(pl.String).str.strip_chars().str.to_lowercase()
-    return text.set(text.is_in(MISSING).fill_null(False), None)
+def to_number(cells: pl.Series, commas: str = "", missing: Collection[str] = ()) -> Checked:
+    """Convert to finite Float64 or null, with a mask of the cells that are no number, if any.
 
-
-def to_number(cells: pl.Series, commas: str = "") -> tuple[pl.Series, pl.Series | None]:
-    """Convert to finite Float64 or null, with a mask of the cells that are no number, if any."""
+    Args:
+        cells: Of any type.
+        commas: What a comma is, as `Header.commas` says.
+        missing: Further words that stand for a missing number.
+    """
     wrong = None
     if cells.dtype == pl.Float64:
         numbers = cells
@@ -50,19 +38,26 @@ def to_number(cells: pl.Series, commas: str = "") -> tuple[pl.Series, pl.Series 
         numbers = cells.cast(pl.Float64)
     else:
         cells = cells.cast(pl.String)
-        if commas == "decimal":
-            cells = _ungroup(cells, ".", ",").str.replace(",", ".", literal=True)
-        numbers = cells.cast(pl.Float64, strict=False)
+        numbers = plain_numbers(cells, commas)
         if numbers.null_count() > cells.null_count():
             odd = (numbers.is_null() & cells.is_not_null()).arg_true()
-            text = _text(cells.gather(odd))
+            text = cells.gather(odd).str.strip_chars()
+            absent = [*MISSING, *FAILED_FORMULAS, *(word.strip().lower() for word in missing)]
             mended = _unusual_numbers(text, commas)
             numbers = numbers.scatter(odd, mended)
-            if len(failed := odd.filter(mended.is_null() & text.is_not_null())):
+            failed = odd.filter(mended.is_null() & ~text.str.to_lowercase().is_in(absent))
+            if len(failed):
                 wrong = pl.repeat(False, len(cells), eager=True).scatter(failed, True)
     if not math.isfinite(numbers.sum()):
         numbers = numbers.set(~numbers.is_finite().fill_null(True), None)
     return numbers, wrong
+
+
+def plain_numbers(text: pl.Series, commas: str) -> pl.Series:
+    """Convert the cells that are ordinary decimal numbers, and give null for the others."""
+    if commas == "decimal":
+        text = _ungroup(text, ".", ",").str.replace(",", ".", literal=True)
+    return text.cast(pl.Float64, strict=False)
 
 
 def _ungroup(text: pl.Series, mark: str, point: str) -> pl.Series:
@@ -71,10 +66,60 @@ def _ungroup(text: pl.Series, mark: str, point: str) -> pl.Series:
 
 
 def _unusual_numbers(text: pl.Series, commas: str) -> pl.Series:
+    numbers = plain_numbers(text, commas)
+    if not numbers.has_nulls():  # They were only padded with spaces.
+        return numbers
+    text = text.str.replace_many(_SCALES).str.to_lowercase()
     text = _ungroup(text, r"\s'’" + ("," if commas == "thousands" else ""), ".")
-    decimal = text.replace(_TRUTHS).str.replace("−", "-").cast(pl.Float64, strict=False)
+    # A comma that is not followed by three digits can only be a decimal mark.
+    text = text.str.replace(r"^(-?\d+),(\d\d?|\d{4,})$", "${1}.${2}")
+    decimal = plain_numbers(text.replace(_TRUTHS).str.replace("−", "-"), commas)
     hexadecimal = text.str.extract("^0x([0-9a-f]+)$").str.to_integer(base=16, strict=False)
-    return decimal.fill_null(hexadecimal.cast(pl.Float64))
+    return numbers.fill_null(decimal).fill_null(hexadecimal.cast(pl.Float64))
+
+
+def to_port(cells: pl.Series, commas: str = "", missing: Collection[str] = ()) -> Checked:
+    """Convert as `to_number` does, and also read services' names, such as https."""
+    numbers, wrong = to_number(cells, commas, missing)
+    if wrong is None:
+        return numbers, None
+    named = _each_value(to_text(cells).set(~wrong, None), _service_port, pl.Float64)
+    wrong &= named.is_null()
+    return numbers.fill_null(named), wrong if wrong.any() else None
+
+
+def _service_port(name: str) -> int | None:
+    try:
+        return socket.getservbyname(name.strip())
+    except OSError, ValueError:
+        return None
+
+
+def to_protocol(cells: pl.Series) -> pl.Series:
+    """Convert protocols' names or numbers to Int32, or null."""
+    if cells.dtype.is_numeric():
+        return cells.cast(pl.UInt8, strict=False).cast(pl.Int32)
+    return _each_value(to_text(cells), protocol_number, pl.Int32)
+
+
+def to_flags(cells: pl.Series) -> pl.Series:
+    """Convert TCP flags, as a number or as nfdump's letters such as `...AP.SF`, to Int32."""
+    return _each_value(to_text(cells), _flag_bits, pl.Int32)
+
+
+def _flag_bits(text: str) -> int:
+    if found := re.fullmatch(r"(\d{1,4})|0x([0-9a-fA-F]{1,3})", text.strip()):
+        return int(found[1]) if found[1] else int(found[2], 16)
+    return sum(1 << bit for bit, letter in enumerate(_TCP_FLAGS) if letter in text)
+
+
+def _each_value(
+    text: pl.Series, convert: Callable[[str], int | None], dtype: type[pl.DataType]
+) -> pl.Series:
+    """Apply a function once to each distinct value."""
+    values = text.unique().drop_nulls().to_list()
+    converted = pl.Series(text.name, [convert(value) for value in values], dtype)
+    return converted.gather(text.cast(pl.Enum(values)).to_physical())
 
 
 def to_text(cells: pl.Series) -> pl.Series:
@@ -88,83 +133,22 @@ def to_text(cells: pl.Series) -> pl.Series:
 
 
 def to_category(
-    cells: pl.Series, *, case: Callable[[str], str] = str, escaped: bool = False
+    cells: pl.Series, *, clean: Callable[[str], str] = str, escaped: bool = False
 ) -> pl.Series:
-    """Convert to trimmed String in a letter `case`, or null; `escaped` undoes Zeek's \\xNN."""
+    """Convert to String or null, each value trimmed and cleaned; `escaped` undoes Zeek's \\xNN."""
     cells = to_text(cells)
     changes = {}
-    for value in cells.unique().to_list():
-        if value is None:
-            continue
-        clean: str | None = case(value.strip())
-        if value.strip().lower() in MISSING:
-            clean = None
-        elif escaped:
-            clean = _ESCAPE.sub(lambda code: chr(int(code[1], 16)), str(clean))
-        if clean != value:
-            changes[value] = clean
+    for value in cells.unique().drop_nulls().to_list():
+        cleaned = None if is_missing(value) else clean(value.strip())
+        if escaped and cleaned:
+            cleaned = _ESCAPE.sub(lambda code: chr(int(code[1], 16)), cleaned)
+        if cleaned != value:
+            changes[value] = cleaned
     return cells.replace(changes) if changes else cells
 
 
-def to_time(cells: pl.Series, commas: str = "", *, day_first: bool = False) -> pl.Series:
-    """Convert to seconds since 1970, or null. A time without a zone is taken as UTC."""
-    if cells.dtype in (pl.Datetime, pl.Date):
-        return cells.dt.epoch("us") / 1e6
-    if cells.dtype != pl.String:
-        return _seconds(to_number(cells)[0])
-    cells = cells.str.strip_chars()
-    plain = cells.str.replace(",", ".", literal=True) if commas == "decimal" else cells
-    seconds = _seconds(plain.cast(pl.Float64, strict=False))
-    for form in _DAY_FIRST_FORMATS * day_first + _TIME_FORMATS:
-        if seconds.null_count() == cells.null_count():
-            break
-        parsed = cells.str.to_datetime(form, time_unit="us", strict=False, cache=False)
-        seconds = seconds.fill_null(parsed.dt.epoch("us") / 1e6)
-    return seconds
-
-
-def _seconds(times: pl.Series) -> pl.Series:
-    """Bring milli-, micro- and nanoseconds to seconds: 1e11 s is past the year 5000."""
-    for _ in range(3):
-        if not (late := times > 1e11).any():
-            break
-        times = (times / 1000).zip_with(late.fill_null(False), times)
-    return times
-
-
-def kind_of(cells: pl.Series, commas: str = "") -> str:
-    """Say what a column holds: number, category, time, address, id, nested or empty."""
-    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
-        return "nested"
-    if cells.dtype in (pl.Datetime, pl.Date, pl.Time):
-        return "time"
-    if cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Duration):
-        return _kind_of_numbers(to_number(cells)[0].drop_nulls())
-    numbers = cells.cast(pl.String).cast(pl.Float64, strict=False)
-    if numbers.null_count() == cells.null_count() < len(cells):
-        return _kind_of_numbers(numbers.drop_nulls())
-    text = _text(cells).drop_nulls()
-    if text.is_empty():
-        return "empty"
-    for kind, pattern in _CONTENT.items():
-        # A few cells of another kind are damage, and do not change the column's.
-        others = len(text) - text.str.contains(pattern).sum()
-        if others <= max(len(text) // 10, len(text) > 2):
-            if kind == NUMBER:
-                return _kind_of_numbers(to_number(cells, commas)[0].drop_nulls())
-            return kind
-    return "id" if len(text) >= 50 and text.n_unique() > 0.95 * len(text) else CATEGORY
-
-
-def _kind_of_numbers(numbers: pl.Series) -> str:
-    values = numbers.to_numpy()
-    if len(values) < 5:
-        return NUMBER
-    low, high = values.min(), values.max()
-    if any(_EPOCH[0] * unit < low and high < _EPOCH[1] * unit for unit in (1, 1e3, 1e6, 1e9)):
-        return "time"
-    if len(values) >= 20 and (values == values.round()).all():
-        rising = (values[1:] > values[:-1]).all()
-        if rising or high - low + 1 == numbers.n_unique() == len(values):
-            return "id"
-    return NUMBER
+def __getattr__(name: str) -> Callable[..., pl.Series]:
+    """Give the monitor `to_time`, which it still imports from here."""
+    if name != "to_time":
+        raise AttributeError(name)
+    return __import__("importlib").import_module("qaeguard.flows.schema.times").to_time
