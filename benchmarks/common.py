@@ -19,6 +19,7 @@ SPLITS = {
     "NSL-KDD": ("nsl-kdd/KDDTrain+.txt.gz", "nsl-kdd/KDDTest+.txt.gz"),
     "KDD99 corrected": ("kdd99/kddcup.data_10_percent.gz", "kdd99/corrected.gz"),
 }
+HIDDEN_SHARES = (0.001, 0.003, 0.01, 0.03, 0.1)  # Of attacks, in a log that has no labels.
 
 
 class Booster:

@@ -1,22 +1,24 @@
-"""Detection quality beside classical baselines, on the same columns, as means over seeds.
+"""Detection quality beside classical baselines, on the same columns.
 
 Run: python benchmarks/detection.py [--data DIR] [--seeds N] [PART ...]
 """
 
 import argparse
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-from common import DATA, SPLITS, Booster, table
+from common import DATA, HIDDEN_SHARES, SPLITS, Booster, table
 from sklearn.ensemble import IsolationForest
 from sklearn.metrics import roc_auc_score
 from sklearn.svm import SVC
 
 import qaeguard
 from qaeguard import Detector, Flows
+from qaeguard.training.calibration import calibrate
 
 SVM_ROWS = 20_000  # An exact RBF SVM on more takes minutes.
 Pairs = dict[str, tuple[Flows, Flows]]
@@ -39,18 +41,18 @@ def dense(train: pl.DataFrame, *others: pl.DataFrame) -> list[np.ndarray]:
     return matrices
 
 
-def forest(benign: pl.DataFrame, test: pl.DataFrame, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return Isolation Forest's scores of some training flows and of the test flows."""
+def forest(benign: pl.DataFrame, test: pl.DataFrame, seed: int) -> np.ndarray:
+    """Return Isolation Forest's scores of the test flows."""
     fit, rows = dense(benign, test)
-    model = IsolationForest(random_state=seed).fit(fit)
-    return -model.score_samples(fit[:: 1 + len(fit) // 20_000]), -model.score_samples(rows)
+    return -IsolationForest(random_state=seed).fit(fit).score_samples(rows)
 
 
-def surprise(benign: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """Return −log p among benign scores; past the highest, it goes on rising."""
-    benign = np.sort(benign)
-    tail = 1 - benign.searchsorted(scores) / (len(benign) + 1)
-    return -np.log(tail) + (scores - benign[-1]).clip(0) / benign.std()
+def rbf_svm(train: Flows, test: Flows, seed: int) -> np.ndarray:
+    """Return the decision values of an RBF SVM that was trained on a sample of distinct rows."""
+    distinct = np.flatnonzero(train.features.hash_rows().is_first_distinct())
+    sample = train.take(np.random.default_rng(seed).permutation(distinct)[:SVM_ROWS])
+    fit, rows = dense(sample.features, test.features)
+    return SVC(C=10).fit(fit, sample.labels).decision_function(rows)
 
 
 def recall_at(labels: np.ndarray, scores: np.ndarray, rate: float = 0.01) -> float:
@@ -59,26 +61,18 @@ def recall_at(labels: np.ndarray, scores: np.ndarray, rate: float = 0.01) -> flo
     return float((scores[labels == 1] > benign[-1 - int(rate * len(benign))]).mean())
 
 
-def ranking(labels: np.ndarray, runs: Iterable[np.ndarray]) -> np.ndarray:
-    """Return the mean AUC, and the mean recall at 1% false alarms, of some runs' scores."""
-    return np.mean([(roc_auc_score(labels, run), recall_at(labels, run)) for run in runs], axis=0)
+def ranking(labels: np.ndarray, runs: Sequence[np.ndarray]) -> tuple[str, str]:
+    """Return the mean AUC of some runs' scores, and their mean recall at 1% false alarms."""
+    auc, recall = np.mean([(roc_auc_score(labels, r), recall_at(labels, r)) for r in runs], axis=0)
+    return f"{auc:.4f}", f"{recall:.1%}"
 
 
-def supervised(train: Flows, test: Flows, seed: int, *, svm: bool = True) -> dict[str, tuple]:
-    """Return each model's scores of the test flows, and its verdicts if it has any."""
-    ours = Detector(random_state=seed).fit(train.features, train.labels).assess(test.features)
-    booster, benign = Booster(train.features, train.labels, seed), train.take(train.labels == 0)
-    trees = booster.decision_function(test.features)
-    usual, strange = forest(benign.features, test.features, seed)
-    both = surprise(booster.decision_function(benign.features), trees) + surprise(usual, strange)
-    results = {"qaeguard": (ours.logit, ours.detected), "LightGBM": (trees, trees > 0)}
-    if svm:
-        distinct = np.flatnonzero(train.features.hash_rows().is_first_distinct())
-        sample = train.take(np.random.default_rng(seed).permutation(distinct)[:SVM_ROWS])
-        fit, rows = dense(sample.features, test.features)
-        margins = SVC(C=10).fit(fit, sample.labels).decision_function(rows)
-        results["RBF SVM"] = margins, margins > 0
-    return results | {"Isolation Forest": (strange, None), "LightGBM + forest": (both, None)}
+def outcome(labels: np.ndarray, runs: Sequence[np.ndarray]) -> tuple[str, str, str]:
+    """Return the mean recall, false alarms and errors of some runs' alarms."""
+    recall, false = (np.mean([run[labels == label] for run in runs]) for label in (1, 0))
+    errors = [int((run != labels).sum()) for run in runs]
+    span = f" ({min(errors):,}–{max(errors):,})" * (min(errors) < max(errors))
+    return f"{recall:.2%}", f"{false:.3%}", f"{np.mean(errors):,.1f}{span}"
 
 
 def labelled(pairs: Pairs, seeds: range) -> None:
@@ -86,68 +80,79 @@ def labelled(pairs: Pairs, seeds: range) -> None:
 
     def rows() -> Iterator[tuple]:
         for name, (train, test) in pairs.items():
-            runs, y = [supervised(train, test, seed) for seed in seeds], test.labels
-            for model in runs[0]:
-                scores, verdicts = zip(*(run[model] for run in runs), strict=True)
-                errors = accuracy = ""
-                if verdicts[0] is not None:
-                    counts = [int((verdict != y).sum()) for verdict in verdicts]
-                    errors = f"{np.mean(counts):,.1f} ({min(counts):,}–{max(counts):,})"
-                    accuracy = f"{1 - np.mean(counts) / len(y):.3%}"
-                auc, recall = ranking(y, scores)
-                yield name, model, errors, accuracy, f"{auc:.4f}", f"{recall:.1%}"
+            y = test.labels
+            fits = [Detector(random_state=s).fit(train.features, train.labels) for s in seeds]
+            runs = [fit.assess(test.features) for fit in fits]
+            swap = f"{max(fit.model_.history.swap_loss for fit in fits):.3f}"
+            ranked = ranking(y, [run.logit for run in runs])
+            yield name, "qaeguard, `attack`", *outcome(y, [r.detected for r in runs]), *ranked, swap
+            alarms = outcome(y, [run.logit > 0 for run in runs])
+            yield name, "qaeguard, any alarm", *alarms, "", "", ""
+            trees = Booster(train.features, train.labels).decision_function(test.features)
+            yield name, "LightGBM", *outcome(y, [trees > 0]), *ranking(y, [trees]), ""
 
-    table(["Set", "Model", "Errors (range)", "Accuracy", "AUC", "Recall at 1%"], rows())
+    header = ["Recall", "False alarms", "Errors (range)", "AUC", "Recall at 1%", "P(1)"]
+    table(["Set", "Model", *header], rows())
 
 
-def benign_only(pairs: Pairs, seeds: range) -> None:
-    """Train on the benign rows alone, by default and with habits."""
+def classical(pairs: Pairs, seeds: range) -> None:
+    """Run the slower baselines."""
 
     def rows() -> Iterator[tuple]:
         for name, (train, test) in pairs.items():
             y, benign = test.labels, train.take(train.labels == 0).features
-            peer, recall = ranking(y, [forest(benign, test.features, seed)[1] for seed in seeds])
-            yield name, "Isolation Forest", f"{peer:.4f}", "1.00", f"{recall:.1%}", "", ""
-            for model, habits in (("qaeguard", None), ("`--habits`", True)):
-                fresh = (Detector(benign_only=True, habits=habits, random_state=s) for s in seeds)
-                runs = [d.fit(train.features, train.labels).assess(test.features) for d in fresh]
-                auc, recall = ranking(y, [run.logit for run in runs])
-                found, false = (np.mean([run.detected[y == k] for run in runs]) for k in (1, 0))
-                ranked = f"{auc:.4f}", f"{(1 - auc) / (1 - peer):.2f}", f"{recall:.1%}"
-                yield name, model, *ranked, f"{found:.1%}", f"{false:.3%}"
+            margins = [rbf_svm(train, test, seed) for seed in seeds]
+            errors = outcome(y, [margin > 0 for margin in margins])[2]
+            strange = [forest(benign, test.features, seed) for seed in seeds]
+            yield name, errors, *ranking(y, margins), *ranking(y, strange)
 
-    header = ["Set", "Model", "AUC", "Ratio of 1 − AUC", "Recall at 1%", "Recall", "False alarms"]
-    table(header, rows())
+    header = ["RBF SVM: errors", "AUC", "Recall at 1%", "Isolation Forest: AUC", "Recall at 1%"]
+    table(["Set", *header], rows())
 
 
-def contaminated(pairs: Pairs, seeds: range) -> None:
-    """Train, or calibrate, on an unlabelled log with and without 1% of attacks."""
+def benign_only(pairs: Pairs, seeds: range) -> None:
+    """Train on the benign rows alone, by default and with habits. No seed changes such a model."""
+
+    def rows() -> Iterator[tuple]:
+        for name, (train, test) in pairs.items():
+            for model, habits in (("default", None), ("`--habits`", True)):
+                detector = Detector(benign_only=True, habits=habits)
+                run, y = (
+                    detector.fit(train.features, train.labels).assess(test.features),
+                    test.labels,
+                )
+                yield name, model, *outcome(y, [run.detected])[:2], *ranking(y, [run.logit])
+
+    table(["Set", "Novelty", "Recall", "False alarms", "AUC", "Recall at 1%"], rows())
+
+
+def hidden_in_tables(pairs: Pairs, seeds: range) -> None:
+    """Train, or calibrate, on the benign rows of a table with attacks hidden among them."""
 
     def rows() -> Iterator[tuple]:
         for name, (train, test) in list(pairs.items())[:4]:
-            for rate in (0.001, 0.01):
-                figures, y = [], test.labels
-                for seed in seeds:
-                    benign, attacks = (np.flatnonzero(train.labels == k) for k in (0, 1))
-                    hidden = np.random.default_rng(seed).choice(attacks, len(benign) // 99)
-                    clean, mixed = (
-                        train.features[rows] for rows in (benign, np.r_[benign, hidden])
-                    )
-                    detector = Detector(benign_only=True, false_alarms=rate, random_state=seed)
-                    alarms = [detector.fit(log).predict(test.features) for log in (mixed, clean)]
-                    alarms.append(detector.calibrate(mixed).predict(test.features))
-                    recalls = [alarms[run][y == 1].mean() for run in (1, 0, 2)]
-                    figures.append([*recalls, alarms[1][y == 0].mean()])
-                clean, mixed, calibrated, alarms = np.mean(figures, axis=0)
-                kept = [f"{r:.1%} ({r / clean:.0%})" for r in (mixed, calibrated)]
-                yield name, f"{rate:.1%}", f"{alarms:.2%}", f"{clean:.1%}", *kept
+            benign, attacks = (np.flatnonzero(train.labels == k) for k in (0, 1))
+            known = test.take(test.labels == 1).features
+            clean = Detector(benign_only=True).fit(train.features[benign]).model_
+            found = clean.assess(test.features).detected
+            trained, calibrated = [], []
+            for share in HIDDEN_SHARES:
+                count = round(len(benign) * share / (1 - share))
+                mixed = train.features[
+                    np.r_[benign, np.random.default_rng(0).choice(attacks, count)]
+                ]
+                trained.append(Detector(benign_only=True).fit(mixed).predict(known).mean())
+                calibrated.append(calibrate(clean, mixed).model.assess(known).detected.mean())
+            recall = found[test.labels == 1].mean()
+            kept = [f"{r / recall:.0%}" for r in (*trained, min(calibrated))]
+            yield name, *outcome(test.labels, [found])[:2], *kept
 
-    header = ["Set", "Budget", "False alarms, clean log", "Recall, clean log"]
-    table([*header, "Trained with 1% attacks (kept)", "Calibrated with them (kept)"], rows())
+    shares = [f"{share:.1%}" for share in HIDDEN_SHARES]
+    table(["Set", "Recall, clean", "False alarms", *shares, "`calibrate`, at worst"], rows())
 
 
 def unseen(pairs: Pairs, seeds: range) -> None:
-    """Leave each family, and each capture with attacks, out of training in turn."""
+    """Leave each family, and each capture with attacks, out of training in turn; one seed each."""
     means = defaultdict(list)
 
     def groups() -> Iterator[tuple[str, str, Flows, Flows]]:
@@ -163,17 +168,19 @@ def unseen(pairs: Pairs, seeds: range) -> None:
                     yield kind, group, train.take(~out), Flows.concat([attacks, test.take(tested)])
 
     def rows() -> Iterator[tuple]:
-        for kind, group, train, test in groups():
-            runs = [supervised(train, test, seed, svm=False) for seed in seeds]
-            recalls = [np.mean([recall_at(test.labels, r[m][0]) for r in runs]) for m in runs[0]]
+        for seed, (kind, group, train, test) in zip(cycle(seeds), groups()):
+            y, known = test.labels, (train.features, train.labels)
+            models = Detector(random_state=seed).fit(*known), Booster(*known)
+            scores = [model.decision_function(test.features) for model in models]
+            recalls = [(s[y == 1] > 0).mean() for s in scores] + [recall_at(y, s) for s in scores]
             means[kind].append(recalls)
-            yield kind, group, f"{int(test.labels.sum()):,}", *(f"{r:.0%}" for r in recalls)
+            yield kind, group, f"{int(y.sum()):,}", *(f"{r:.0%}" for r in recalls)
         means["All"] = [recalls for kind in means for recalls in means[kind]]
         for kind, recalls in means.items():
             yield kind, "**mean**", "", *(f"**{r:.1%}**" for r in np.mean(recalls, axis=0))
 
-    models = ["qaeguard", "LightGBM", "Isolation Forest", "LightGBM + forest"]
-    table(["Set", "Left out", "Attacks", *models], rows())
+    header = ["Recall: qaeguard", "LightGBM", "Recall at 1%: qaeguard", "LightGBM"]
+    table(["Set", "Left out", "Attacks", *header], rows())
 
 
 def imbalanced(pairs: Pairs, seeds: range) -> None:
@@ -191,7 +198,7 @@ def imbalanced(pairs: Pairs, seeds: range) -> None:
                 ]
                 weights = np.bincount(drawn, minlength=len(train))
                 detector = Detector(random_state=seed).fit(train.features, train.labels, weights)
-                verdicts = detector.predict(test.features)
+                verdicts = detector.assess(test.features).detected
                 figures.append([verdicts[test.labels == k].mean() for k in (1, 0)])
             yield name, *(f"{size:,}" for size in sizes), *(f"{f:.2%}" for f in np.mean(figures, 0))
 
@@ -215,13 +222,12 @@ def budgeted(pairs: Pairs, seeds: range) -> None:
 
 
 if __name__ == "__main__":
-    parts = {
-        f.__name__: f for f in (labelled, benign_only, budgeted, contaminated, imbalanced, unseen)
-    }
+    every = labelled, benign_only, hidden_in_tables, budgeted, imbalanced, unseen, classical
+    parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; by default all")
     parser.add_argument("--data", type=Path, default=DATA)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=5)
     options = parser.parse_args()
     loaded = {n: tuple(qaeguard.read(options.data / f) for f in pair) for n, pair in SPLITS.items()}
     for part in options.parts or parts:

@@ -1,5 +1,6 @@
 import pytest
 
+from qaeguard.cli import app
 from qaeguard.flows import read, synthetic_traffic, write_zeek
 from qaeguard.model.settings import Settings
 from qaeguard.training.pipeline import train
@@ -23,3 +24,14 @@ def traffic(synthetic):
 @pytest.fixture(scope="session")
 def model(traffic):
     return train(traffic.features, traffic.labels, Settings(steps=600), families=traffic.families)
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs a verb in this process, and gives its output as one line."""
+
+    def run(*words):
+        app(list(map(str, words)), standalone_mode=False)
+        return " ".join(capsys.readouterr().out.split())
+
+    return run

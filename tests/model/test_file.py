@@ -110,3 +110,27 @@ def test_a_failed_save_keeps_the_old_file(model, tmp_path, monkeypatch):
     with pytest.raises(OSError, match="no space"):
         model.save(tmp_path / "a.qae")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize(
+    ("part", "name", "value"),
+    [
+        ("classifier", "bias", float("nan")),
+        ("thresholds", "novel", 0.0),
+        ("thresholds", "spread", 0.0),
+        ("thresholds", "attack", float("inf")),
+        ("thresholds", "decision_p90", 0.0),
+        ("score", "formula", "other"),
+        ("score", "margin_weight", -1.0),
+    ],
+)
+def test_impossible_numbers_are_refused(model, part, name, value):
+    content = rewritten(model, lambda document, _: document["model"][part].update({name: value}))
+    with pytest.raises(InputError, match="damaged"):
+        storage.from_bytes(Model, content)
+
+
+def test_an_older_file_gives_reasons_without_counts():
+    flows = pl.read_csv(STORED / "v3.csv").filter(pl.col("default verdict") != "benign")
+    texts = Model.load(STORED / "v3-default.qae").reason_texts(flows)
+    assert texts.str.contains("the typical benign value is").all()

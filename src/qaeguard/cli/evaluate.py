@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from qaeguard.choices import Choices
 from qaeguard.cli import backends, options
 from qaeguard.cli.console import progress_bars, say
 from qaeguard.cli.groups import grouped
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 _FAMILIES = 15  # The terminal shows the largest; the JSON and the report have them all.
 
 
+@options.reading(labels=True)
 @grouped(device=backends.DeviceOptions)
 def evaluate(
     model: options.ModelFile,
@@ -31,12 +33,11 @@ def evaluate(
     rows: options.Rows = None,
     seed: options.Seed = 0,
     cluster: options.Cluster = None,
-    label: options.Label = None,
-    benign: options.Benign = None,
     benign_files: options.BenignFiles = None,
     attack_files: options.AttackFiles = None,
     *,
     device: backends.DeviceOptions,
+    choices: Choices,
 ) -> None:
     """Measure a model on labelled flows: what it catches, what it misses, and its false alarms."""
     from qaeguard.jobs.evaluating import evaluate_files
@@ -44,7 +45,7 @@ def evaluate(
     from qaeguard.model.model import Model
     from qaeguard.report.summary import summarise
 
-    inputs = Inputs(files or (), benign_files or (), attack_files or (), label, benign)
+    inputs = Inputs(files or (), benign_files or (), attack_files or (), choices=choices)
     if report and report.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"a report's name ends in .html, got {report}")
     options.check_output(report, [model, *inputs.every_path])
@@ -73,11 +74,11 @@ def evaluate(
     if report:
         from qaeguard.report.document import evaluation_page
 
-        facts = [("Evaluated on", f"{inputs.names}: {summary}"), *data_summary(loaded)]
-        facts += [*circuit_summary(loaded), *budget_summary(loaded), ("SHA-256", loaded.digest)]
+        lines = [("Evaluated on", f"{inputs.names}: {summary}"), *data_summary(loaded)]
+        lines += [*circuit_summary(loaded), *budget_summary(loaded), ("SHA-256", loaded.digest)]
         title = f"Evaluation of {model.name}"
         evaluation_page(
-            loaded, done.evaluation, found, title=title, samples=done.samples, facts=facts
+            loaded, done.evaluation, found, title=title, samples=done.samples, facts=lines
         ).save(report)
         say(f"The report is in {report}.")
     say(summary)

@@ -6,11 +6,13 @@ from typing import Annotated
 
 from typer import Option
 
+from qaeguard.choices import Choices
 from qaeguard.cli import backends, options
 from qaeguard.cli.console import progress_bars, say
 from qaeguard.cli.groups import grouped
 
 
+@options.reading()
 @grouped(device=backends.DeviceOptions)
 def score(
     model: options.ModelFile,
@@ -20,12 +22,13 @@ def score(
         Option("-o", "--output", metavar="OUT", help="A .csv, .parquet or .jsonl file."),
     ] = None,
     reasons: Annotated[
-        bool, Option("--reasons", help="Add the features that drove each alarm.")
+        bool, Option("--reasons", help="Add the rare values that drove each alarm.")
     ] = False,
     cluster: options.Cluster = None,
     seed: options.Seed = 0,
     *,
     device: backends.DeviceOptions,
+    choices: Choices,
 ) -> None:
     """Give each flow a score and a verdict; without -o, as CSV on standard output."""
     from qaeguard.flows.io.sources import expand
@@ -34,7 +37,7 @@ def score(
     from qaeguard.model.model import Model
 
     options.check_output(output, [model, *(name for name, _ in expand(files))])
-    loaded, inputs = Model.load(model), Inputs(files)
+    loaded, inputs = Model.load(model), Inputs(files, choices=choices)
     executor = device.executor(loaded, seed, cluster)
     on_screen = output is None and sys.stdout.isatty()
     with progress_bars(shown=not (on_screen or device.backend)) as inputs.progress:

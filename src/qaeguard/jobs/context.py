@@ -21,6 +21,7 @@ from qaeguard.hosts.home import Home
 from qaeguard.hosts.packing import MULTICAST, pack
 from qaeguard.jobs.inputs import Inputs
 from qaeguard.jobs.ordering import RUN, _is_disordered
+from qaeguard.labels import NEITHER
 from qaeguard.model.model import Model
 
 MAX_UNORDERED = 3_000_000  # The flows of a log out of order are all held while they are sorted.
@@ -82,11 +83,16 @@ def with_context(
 ) -> Iterator[Flows]:
     """Yield the input's flows in order, with the context columns after their own features."""
     home, everything = Home.parse(subnets), replace(inputs, keep=None)
-    parts = everything.map(partial(_packed, home), model, labelled=labelled, cluster=cluster)
+    parts = everything.map(
+        partial(_packed, home), model, labelled=labelled, keep_neither=True, cluster=cluster
+    )
     for flows, columns in _context_of(filter(None, parts), home):
+        # Flows that have no label, or that a split holds out, are still the context of the others.
+        kept = np.ones(len(flows), bool) if flows.labels is None else flows.labels != NEITHER
+        if inputs.keep:
+            kept[kept] = inputs.keep(flows.take(kept))
         enriched = replace(flows, features=flows.features.hstack(columns))
-        # Flows that a split holds out are still the context of the others.
-        yield enriched.take(inputs.keep(flows)) if inputs.keep else enriched
+        yield enriched if kept.all() else enriched.take(kept)
     inputs.tally, inputs.choices = everything.tally, everything.choices
 
 

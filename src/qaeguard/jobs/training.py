@@ -181,4 +181,5 @@ def calibrate_files(
     calibration = calibrate(
         model, reservoir.features, false_alarms, weights=weights, known_benign=known_benign
     )
-    return collected.fitted(calibration.model), calibration
+    choices = inputs.choices.over(model.choices)
+    return collected.fitted(replace(calibration.model, choices=choices)), calibration

@@ -86,6 +86,9 @@ class Model:
             self.profile.check(self.discretiser)
         if self.zscore:
             check_shape("the means", self.zscore.mean, len(self.discretiser.columns))
+            check_shape("the deviations", self.zscore.deviation, len(self.discretiser.columns))
+            if not self.zscore.deviation.all():
+                raise InputError("the deviations must not be zero")
         if self.families:
             projector = self.families.projector
             check_shape("the families' projector", projector, len(projector), self._size)

@@ -1,7 +1,7 @@
 """The one score that joins a model's measurements, and the verdict that goes with it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from types import SimpleNamespace
 from typing import Any
 
@@ -36,7 +36,7 @@ class Score:
     formula: str = "discounted"
     novelty_weight: float = 4.0
     margin_weight: float = 3.0
-    similarity_weight: float = 12.0
+    similarity_weight: float = 10.0
     novelty_leak: float = 0.1
     margin_leak: float = 0.1
     ordinary_share: float = 1.0
@@ -44,6 +44,8 @@ class Score:
     def __post_init__(self) -> None:
         if self.formula not in FORMULAS:
             raise InputError(f"the score has no formula {self.formula!r}")
+        if min(astuple(self)[1:]) < 0:
+            raise InputError(f"the score has a negative weight: {self}")
 
     def judge(
         self, thresholds: Thresholds, decision: Any, novelty: Any, similarity: Any = None

@@ -68,6 +68,8 @@ class FeatureMap:
         check_shape("the kernel's weights", self.weights, self.ansatz.n_weights)
         check_shape("the kernel's center", self.center, self.ansatz.n_inputs)
         check_shape("the kernel's spread", self.spread, self.ansatz.n_inputs)
+        if not self.spread.all():
+            raise InputError("the kernel's spread must not be zero")
 
     def inputs(self, z: np.ndarray) -> np.ndarray:
         """Return the circuit's inputs (rows, n_inputs)."""

@@ -9,11 +9,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-import jinja2
 import matplotlib.rcsetup
 from matplotlib.figure import Figure
 
 from qaeguard.files import replacing
+from qaeguard.report.rendering import render
 from qaeguard.text import printable
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
@@ -115,16 +115,7 @@ class Page:
 
     def html(self) -> str:
         """Return the whole page."""
-        environment = jinja2.Environment(
-            loader=jinja2.PackageLoader(__package__, "templates"),
-            autoescape=True,
-            undefined=jinja2.StrictUndefined,
-            finalize=printable,
-            trim_blocks=True,
-            lstrip_blocks=True,
-        )
-        template = environment.get_template("page.html")
-        return template.render(title=self._title, subtitle=self._subtitle, blocks=self._blocks)
+        return render("page.html", title=self._title, subtitle=self._subtitle, blocks=self._blocks)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the page; a failure leaves any old one as it was."""

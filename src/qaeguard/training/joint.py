@@ -169,6 +169,11 @@ def decisions(classifier: Classifier, lookup: Lookup | None, rows: Rows) -> np.n
     return np.concatenate(mapped(work, range(0, rows.bins.shape[1], _BLOCK)))
 
 
+def row_weights(counts: np.ndarray) -> np.ndarray:
+    """Return the weight of rows that came so often; a flood of one must not drown the others."""
+    return np.sqrt(counts)
+
+
 def _draw(chances: np.ndarray, shape: tuple[int, int], random: np.random.Generator) -> np.ndarray:
     """Sample rows systematically, so that each comes as near its expected count as it can."""
     rows = systematic(chances, shape[0] * shape[1], random.random())
@@ -179,16 +184,17 @@ def descend(
     descent: Descent,
     rows: Rows,
     targets: np.ndarray,
-    weights: np.ndarray,
+    counts: np.ndarray,
     history: History,
     progress: Progress,
 ) -> None:
-    """Train on rows with their shares of attack labels (rows,) and their weights (rows,)."""
+    """Train on rows with their shares of attack labels (rows,) and their counts (rows,)."""
     settings, random, encoding = descent.settings, descent.random, descent.encoding
     size = settings.batch_size or BATCH_SIZE
     # Few rows are learnt, and then memorised, long before the full schedule ends.
     steps = min(STEPS, 200 + len(targets) // 8) if settings.steps is None else settings.steps
-    chances = weights = weights / weights.sum()
+    chances = weights = row_weights(counts) / row_weights(counts).sum()
+    ordinary = weights + counts / counts.sum()  # Compress the distinct rows, and the traffic too.
     targets, by_row = targets.astype(np.float32), np.ascontiguousarray(rows.bins.T)
     jitter = _JITTER * random.standard_normal((descent.encoder.size, 8 * size), np.float32)
     jitter[0] = 0
@@ -205,7 +211,7 @@ def descend(
             batches = _draw(chances, (_ROUND, size), random)
             parts = ((weights[batches] / chances[batches]) ** _UNDONE / size).astype(np.float32)
             if plain:
-                batches[:, :plain], parts[:, :plain] = _draw(weights, (_ROUND, plain), random), 0
+                batches[:, :plain], parts[:, :plain] = _draw(ordinary, (_ROUND, plain), random), 0
         batch = batches[step % _ROUND]
         if encoding:
             bins = np.ascontiguousarray(by_row[batch].T)

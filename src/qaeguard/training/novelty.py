@@ -13,7 +13,7 @@ from qaeguard.features.encoding import Lookup, Rows, normalised
 from qaeguard.model.novelty import Novelty
 from qaeguard.model.runtime.scorer import NOVELTY, Scorer
 from qaeguard.training.habits import find_habits
-from qaeguard.training.sampling import systematic
+from qaeguard.training.sampling import thinned
 
 RIDGE = 0.75  # ε, in units of the amplitudes before normalisation.
 _CONSTANT = 15.0
@@ -113,8 +113,7 @@ def _encoded_sample(
     """
     shares = counts**_TEMPER / (counts**_TEMPER).sum()
     lookup, used = _encoding(discretiser, bins, shares, size)
-    if len(shares) > most:
-        shares = np.bincount(systematic(shares, most), minlength=len(shares)) / most
+    shares = thinned(shares, most)
     rows = np.flatnonzero(shares)
     inside = Lookup(lookup.columns[:used], lookup.tables[:used])
     return lookup, rows, shares[rows], inside.values(bins.take(rows, axis=1))

@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from qaeguard.errors import InputError
 from qaeguard.features.discretiser import Discretiser
+from qaeguard.features.encoding import Rows
 from qaeguard.features.tables import conform
 from qaeguard.model.history import History, Progress, silent
 from qaeguard.model.model import Model
@@ -29,7 +30,7 @@ from qaeguard.training.profile import fit_profile
 from qaeguard.training.supervised import Supervised
 from qaeguard.training.thresholds import MIN_BENIGN, fit_thresholds
 
-_RANKED_ATTACKS = 4000
+_RANKED_ATTACKS = 100_000
 _BENIGN_ONLY = "use --benign-only (benign_only=True in Python)"
 # Fewer distinct benign rows say too little of what is usual to stand beside a classifier.
 MIN_BENIGN_FOR_NOVELTY = 200
@@ -177,7 +178,11 @@ def train(
     )
     held = held_out(counts, folds, turns)
     attacks = np.flatnonzero(examples.attack)[:_RANKED_ATTACKS]
-    measured = model.measure(model.encode(examples.frame[np.r_[benign[held.rows], attacks]]))
+    rows = np.r_[benign[held.rows], attacks]
+    encoded = (
+        model.encode(examples.frame[rows]) if model.zscore else Rows.of(bins.take(rows, axis=1))
+    )
+    measured = model.measure(encoded)
     decisions = measured[DECISION][: len(held.rows)] if model.classifier else None
     thresholds = fit_thresholds(
         decisions, novelty_scores, held.weights, rate=rate, shared=budgeted, held_out=held.flows

@@ -40,3 +40,10 @@ def systematic(weights: np.ndarray, size: int, offset: float = 0.5) -> np.ndarra
     reach = weights.cumsum(dtype=np.float64)
     rows = reach.searchsorted((np.arange(size) + offset) * (reach[-1] / size), side="right")
     return rows.clip(max=len(weights) - 1)
+
+
+def thinned(weights: np.ndarray, most: int) -> np.ndarray:
+    """Return weights (rows,) with the same sum, of which at most `most` are not zero."""
+    if np.count_nonzero(weights) <= most:
+        return weights
+    return np.bincount(systematic(weights, most), minlength=len(weights)) * (weights.sum() / most)

@@ -20,11 +20,12 @@ from qaeguard.training import svm
 from qaeguard.training.examples import Examples, signed_rows
 from qaeguard.training.families import family_sample, fit_families
 from qaeguard.training.initialisation import OwnCircuits, new_autoencoder, new_feature_map
-from qaeguard.training.joint import Descent, decisions, descend
+from qaeguard.training.joint import Descent, decisions, descend, row_weights
 from qaeguard.training.known_attacks import cover
 from qaeguard.training.learned import LearnedEncoding
 from qaeguard.training.primal import expectations
 from qaeguard.training.protocol import Protocol
+from qaeguard.training.sampling import thinned
 
 _QUBITS, _MAX_QUBITS = 6, 7
 # A soft margin orders unseen attacks best, but the rarer class's costs must add up to this much.
@@ -137,8 +138,8 @@ class Supervised:
         descent = Descent(start, learned, self.settings, self.random)
         total = examples.weights
         targets = np.divide(examples.attack, total, out=np.zeros(len(total)), where=total > 0)
-        weights = np.sqrt(total)  # A flood of one row must not drown the others.
-        descend(descent, source.rows, targets, weights, self.history, self.progress)
+        weights = row_weights(total)
+        descend(descent, source.rows, targets, total, self.history, self.progress)
         source.lookup = learned.lookup() if learned else None
         classifier = descent.classifier()
         if self.settings.shots or self.settings.device_noise:
@@ -182,7 +183,8 @@ class Supervised:
 
     def _summarise(self, classifier: Classifier, source: _Source, weights: np.ndarray) -> None:
         """Record how far the encoder is from the best compression of the training rows."""
-        rows = np.flatnonzero(weights)[:_SUMMARY_ROWS]
+        weights = thinned(weights, _SUMMARY_ROWS)
+        rows = np.flatnonzero(weights)
         amplitudes, shares = source.amplitudes(rows), weights[rows] / weights[rows].sum()
         autoencoder = classifier.autoencoder
         losses = autoencoder.swap_test(amplitudes, Simulator(classifier.noise))
