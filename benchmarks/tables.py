@@ -1,17 +1,28 @@
 """Seeded synthetic tables of any size, and their files in each format."""
 
+import bz2
 import gzip
+import lzma
 import shutil
+import tarfile
 import tempfile
+from compression import zstd
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from collectors import WRITERS
 
 import qaeguard
 from qaeguard.flows import synthetic_traffic, write_zeek
 
 _BATCH = 500_000
+_PACKERS = {
+    "log.gz": lambda path: gzip.open(path, "wb", 1),  # noqa: SIM115
+    "log.zst": lambda path: zstd.open(path, "wb"),
+    "log.bz2": lambda path: bz2.open(path, "wb", 1),  # noqa: SIM115
+    "log.xz": lambda path: lzma.open(path, "wb", preset=0),  # noqa: SIM115
+}
 
 
 def zeek_batches(rows: int, seed: int) -> list[pl.DataFrame]:
@@ -48,9 +59,16 @@ def write(kind: str, rows: int, folder: Path) -> Path:
         return path
     if kind == "log":
         write_zeek(zeek_batches(rows, 2), path)
-    elif kind == "log.gz":
-        with write("log", rows, folder).open("rb") as plain, gzip.open(path, "wb", 1) as packed:
+    elif kind in _PACKERS:
+        with write("log", rows, folder).open("rb") as plain, _PACKERS[kind](path) as packed:
             shutil.copyfileobj(plain, packed)
+    elif kind == "tar.gz":
+        with tarfile.open(path, "w:gz", compresslevel=1) as archive:
+            archive.add(write("log", rows, folder), "conn.log")
+    elif kind == "utf16.csv":
+        path.write_text(write("csv", rows, folder).read_text(), encoding="utf-16")
+    elif kind in WRITERS:
+        WRITERS[kind](pl.concat(zeek_batches(rows, 2)), path)
     elif kind == "wide.csv":
         features, labels = wide(rows)
         features.with_columns(label=labels).write_csv(path)
