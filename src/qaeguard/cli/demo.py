@@ -1,9 +1,10 @@
 """`qaeguard demo`."""
 
 import hashlib
+import io
 import shlex
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +12,7 @@ from typer import Option
 
 from qaeguard.cli import options
 from qaeguard.cli.evaluate import evaluate
+from qaeguard.cli.findings import present
 from qaeguard.cli.score import score
 from qaeguard.cli.train import train_and_tell
 from qaeguard.errors import InputError
@@ -18,6 +20,11 @@ from qaeguard.files import replacing
 from qaeguard.text import printable
 
 _FILES = (
+    "baseline.conn.log",
+    "day.conn.log",
+    "day.dhcp.log",
+    "day.dns.log",
+    "hunt.html",
     "train.conn.log",
     "test.conn.log",
     "site.conn.log",
@@ -58,35 +65,67 @@ def _command(*words: object) -> str:
     return printable(f"qaeguard {shlex.join(map(str, words))}")
 
 
+def _heading(*words: object) -> None:
+    print(f"\n$ {_command(*words)}", flush=True)
+
+
+def _show_hunt(folder: Path, seed: int) -> tuple[Path, Path]:
+    """Hunt on a new site, and return its baseline and its day."""
+    from qaeguard.hosts.config import Config
+    from qaeguard.hosts.home import Home
+    from qaeguard.hosts.wording import joined
+    from qaeguard.jobs.demo import write_site
+    from qaeguard.jobs.hunting import hunt_files
+    from qaeguard.jobs.inputs import Inputs
+
+    baseline, day, infections = write_site(folder, seed)
+    planted = [f"{host} ({what})" for host, what in infections["host", "behaviour"].rows()]
+    print(f"The infected hosts are {joined(planted)}.")
+    report = folder / "hunt.html"
+    _heading("hunt", day, "--baseline", baseline, "--report", report)
+    # The user's own home subnets and rules are not for this site.
+    present(hunt_files(Inputs([day]), Inputs([baseline]), Home(), Config()), report=report)
+    return baseline, day
+
+
+def _show_flow_model(folder: Path, seed: int) -> tuple[Path, Path]:
+    """Train, evaluate and score, and return the labelled and the unlabelled log."""
+    from qaeguard.jobs.demo import write_logs
+    from qaeguard.jobs.inputs import Inputs
+    from qaeguard.model.settings import Settings
+
+    print("\nWith labelled flows, you can also train a model that judges each flow alone.")
+    model, report, scores = (folder / name for name in ("demo.qae", "report.html", "scores.csv"))
+    train, test, site = write_logs(folder, seed)
+    _heading("train", train, "-o", model, *["--seed", seed] * bool(seed))
+    with redirect_stdout(io.StringIO()):  # Their tables would push the hunt off the screen.
+        train_and_tell(Inputs([train]), Settings(seed=seed), model)
+    _heading("evaluate", model, test, "--report", report)
+    with redirect_stdout(io.StringIO()):
+        evaluate(model, [str(test)], report=report)
+    _heading("score", model, site, "--reasons", "-o", scores)
+    score(model, [str(site)], scores, reasons=True)
+    return train, site
+
+
 def demo(
     folder: Annotated[
         Path, Option("-o", "--output", metavar="DIR", help="Where the files go.")
     ] = Path("qaeguard-demo"),
     seed: options.Seed = 0,
 ) -> None:
-    """Generate synthetic IoT traffic, then train, evaluate and score. Needs no data."""
-    from qaeguard.jobs.demo import write_logs
-    from qaeguard.jobs.inputs import Inputs
-    from qaeguard.model.settings import Settings
-
-    def heading(*words: object) -> None:
-        print(f"\n$ {_command(*words)}", flush=True)
-
-    model, report, scores = (folder / name for name in _FILES[3:])
+    """Hunt on a synthetic site, then train and try a flow model. Needs no data."""
     with _claiming(folder):
-        train, test, site = write_logs(folder, seed)
         print("All of this traffic is synthetic: its figures say nothing of a real network.")
-        heading("train", train, "-o", model, *["--seed", seed] * bool(seed))
-        train_and_tell(Inputs([train]), Settings(seed=seed), model)
-        heading("evaluate", model, test, "--report", report)
-        evaluate(model, [str(test)], report=report)
-        heading("score", model, site, "--reasons", "-o", scores)
-        score(model, [str(site)], scores, reasons=True)
-    print(f"\nOpen {printable(report)} in a browser. Then try:")
+        baseline, day = _show_hunt(folder, seed)
+        train, site = _show_flow_model(folder, seed)
+    hunt_page, model_page = (printable(folder / name) for name in ("hunt.html", "report.html"))
+    print(f"\nOpen {hunt_page} in a browser for the hosts,")
+    print(f"and {model_page} for the flow model. Then try:")
     for purpose, *words in (
-        ("Fit the thresholds to a site", "calibrate", model, site, "-o", folder / "site.qae"),
+        ("Hunt without a baseline", "hunt", day),
+        ("Get the incidents as JSON", "hunt", day, "--baseline", baseline, "--json"),
         ("Learn without labels", "train", site, "--benign-only", "-o", folder / "usual.qae"),
         ("Test on the latest flows", "train", train, "--split", "time", "-o", folder / "time.qae"),
-        ("See what shot noise costs", "evaluate", model, test, "--shots", 1024, "--rows", 2000),
     ):
         print(f"  # {purpose}\n  {_command(*words)}")

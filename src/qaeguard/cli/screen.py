@@ -127,7 +127,7 @@ class Screen:
             for incident in (incident for incident in own if incident.id in rows):
                 yield from self._row(incident, what, when)
                 if incident.id in explained:
-                    yield from (style(line, dim=True) for line in self._evidence(incident))
+                    yield from self._evidence(incident)
             spaced = own[0].id in explained
 
     def _host(self, host: Host, hidden: int) -> str:
@@ -141,11 +141,11 @@ class Screen:
         """Return an incident's line, in columns as far as they fit; two lines, if it is long."""
         severity = "  " + style(incident.severity.ljust(_SEVERITY), **_STYLES[incident.severity])
         what, when = _what(incident), wording.period_text(incident)
-        room = self._width - len(_INDENT) - len(incident.id) - 4
+        room, key = self._width - len(_INDENT) - len(incident.id) - 4, style(incident.id, dim=True)
         if len(what) + len(when) > room:
-            return [severity + what, f"{_INDENT}{when}  {incident.id}"]
+            return [severity + what, f"{_INDENT}{when}  {key}"]
         what = what.ljust(min(what_width, room - when_width))
-        return [f"{severity}{what}  {when.ljust(min(when_width, room - len(what)))}  {incident.id}"]
+        return [f"{severity}{what}  {when.ljust(min(when_width, room - len(what)))}  {key}"]
 
     def _evidence(self, incident: Incident) -> list[str]:
         return self._wrapped(incident.evidence, _INDENT)

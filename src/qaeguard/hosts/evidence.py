@@ -21,9 +21,10 @@ _PROTOCOLS = {ICMP: "icmp", TCP: "tcp", UDP: "udp", ICMPV6: "icmpv6"}
 _LEAST_HISTORY = 0.5  # Hours, under which it says little that a host never contacted a peer.
 
 
-def _ranked(ranking: np.void) -> np.ndarray:
-    count = min(ranking["distinct"], TOP)
-    return ranking["keys"][np.argsort(-ranking["flows"][:count], kind="stable")]
+def _ranked(ranking: np.void, favourite: np.ndarray | None = None) -> np.ndarray:
+    """Return a ranking's keys, the busiest first. A favourite wins a tie."""
+    keys = ranking["keys"][: min(ranking["distinct"], TOP)]
+    return keys[np.lexsort([(keys != favourite).any(axis=1), -ranking["flows"][: len(keys)]])]
 
 
 def _protocol(service: int) -> str:
@@ -138,7 +139,7 @@ def _spread(record: np.void, behaviour: str, names: Mapping[str, str]) -> list[s
 def incident_of(record: np.void, names: Names) -> Incident:
     """Return the incident of an `accumulation.INCIDENT`."""
     behaviour = BEHAVIOURS[record["votes"].argmax()]
-    peers = tuple(map(text_of, _ranked(record["peers"])))
+    peers = tuple(map(text_of, _ranked(record["peers"], record["lead"]["peer"])))
     host = text_of(record["host"])
     confirmed = names.best(peers, host, confirmed=True)
     unconfirmed = names.best((p for p in peers if p not in confirmed), host, confirmed=False)

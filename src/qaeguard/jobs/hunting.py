@@ -34,9 +34,7 @@ def packed(model: Model | None, flows: Flows, home: Home) -> np.ndarray:
     if not len(flows):
         return np.empty(0, FLOW)
     if flows.lacking or flows.connections is None:
-        raise InputError(
-            f"hosts cannot be followed in {flows.identity['file'][0]}: {flows.lacking}"
-        )
+        raise InputError(f"hosts cannot be followed: {flows.lacking}")
     verdicts = model.assess(flows.features, families=False).verdict if model else None
     return pack(flows.connections, home, verdicts)
 
@@ -52,13 +50,16 @@ def _read(
 
 def learn(hunter: Hunter, baseline: Inputs, home: Home) -> None:
     """Give a hunter its baseline, and the names that lie beside or among it."""
-    _take_names(hunter, baseline, home)
+    _take_names(hunter, home, baseline)
     _learn_flows(hunter, baseline, home)
 
 
-def _take_names(hunter: Hunter, inputs: Inputs, home: Home) -> None:
-    if inputs.every_path:
-        read_names(hunter, inputs.every_path, home)
+def _take_names(hunter: Hunter, home: Home, *several: Inputs) -> None:
+    """Read the names for some inputs, and stop those from reading name logs as flows."""
+    named = read_names(hunter, [path for inputs in several for path in inputs.every_path], home)
+    for inputs in several:
+        inputs.used_otherwise = named
+        inputs.paths = [p for p in inputs.paths if os.path.normpath(p) not in named] or inputs.paths
 
 
 def _learn_flows(hunter: Hunter, baseline: Inputs, home: Home, cluster: str | None = None) -> None:
@@ -85,9 +86,14 @@ def hunt_files(
     hunter: Hunter | None = None,
 ) -> Findings:
     """Hunt in a log, after learning from a baseline that may name no file."""
+    if model is not None and model.context:
+        raise InputError(
+            "hunt has its own context, and cannot add a model that was trained with --context; "
+            "use that model in score or evaluate"
+        )
     hunter = hunter or Hunter(config.rules)
-    _take_names(hunter, baseline, home)
-    _take_names(hunter, inputs, home)  # The log's leases can join the baseline's IPv6 addresses.
+    # All names come first, since the log's leases can join the baseline's IPv6 addresses.
+    _take_names(hunter, home, baseline, inputs)
     if baseline.every_path:
         _learn_flows(hunter, baseline, home, cluster)
     foreign = np.empty(0, FLOW)

@@ -40,9 +40,9 @@ def _kind_and_family(name: str) -> tuple[str, tuple[str, str]] | None:
     return found[2], (found[1], _DATES_AND_ENDINGS.sub("", found[3]))
 
 
-def _is_conn_log(path: Path) -> bool:
-    parts = _kind_and_family(path.name)
-    return parts is not None and parts[0] == "conn"
+def _kind(file: str) -> str | None:
+    parts = _kind_and_family(Path(file).name)
+    return parts[0] if parts else None
 
 
 def logs_beside(*paths: str | os.PathLike[str]) -> list[Path]:
@@ -107,14 +107,16 @@ def read_names(hunter: Hunter, paths: Iterable[str | os.PathLike[str]], home: Ho
         The files that were read for their names alone.
     """
     files = [file for file, _ in expand(paths) if file != STDIN and Path(file).is_file()]
-    conn_logs = dict.fromkeys(file for file in files if _is_conn_log(Path(file)))
-    others = sorted({*map(str, logs_beside(*conn_logs)), *files} - {*conn_logs})
+    conn_logs = dict.fromkeys(file for file in files if _kind(file) == "conn")
+    others = [
+        f for f in dict.fromkeys([*map(str, logs_beside(*files)), *files]) if f not in conn_logs
+    ]
     only_names = set()
     # A conn log adds only MACs, and those count only for machines that have a lease.
     for file in chain(others, (file for file in conn_logs if hunter.machines)):
         markers = _LINKING if file in conn_logs else _NAMING + _MIXING + _LINKING
         try:
-            if _read_file(file, markers, hunter, home):
+            if _read_file(file, markers, hunter, home) and _kind(file) in NAME_LOGS:
                 only_names.add(file)
         except InputError as error:
             if file not in files:  # The reader of flows reports the others.
