@@ -208,6 +208,10 @@ def test_a_row_of_units_or_totals_is_no_flow(above, below, save, load):
     assert flows.tally.skipped == (above + rows + below).count("\n") - flow_rows
 
 
+def test_a_last_row_with_the_category_average_is_a_flow(save):
+    assert len(read(save("signal,size\n" + "weak,1\n" * 30 + "average,2\n"))) == 31
+
+
 def test_text_in_another_encoding_is_refused_until_it_is_named(save, load):
     text = "device,size\nCaméra,1\nCamèra,2\n"
     path = save(text.encode("cp1252"))

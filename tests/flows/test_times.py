@@ -23,6 +23,11 @@ def test_every_spelling_gives_the_same_time_even_in_one_column():
     assert to_time(cells).to_list() == [None, *[AFTERNOON] * len(SPELLINGS), None]
 
 
+@pytest.mark.parametrize("spelling", [*SPELLINGS, "2024-03-13T09:35:00.000000-0330"])
+def test_a_column_in_one_spelling_gives_that_time_too(spelling):
+    assert to_time(pl.Series([spelling, None, spelling])).to_list() == [AFTERNOON, None, AFTERNOON]
+
+
 def cic(*dates):
     header = "Timestamp,Flow Duration,Flow IAT Mean,Flow IAT Std,Fwd IAT Mean\n"
     return header + "".join(f"{date},1,1,1,1\n" for date in dates)

@@ -22,27 +22,12 @@ Rows = Annotated[
     int | None,
     Option(metavar="N", min=2, help="Use a seeded, stratified sample of this many rows."),
 ]
-FalseAlarms = Annotated[
-    float | None,
-    Option(metavar="RATE", help="The share of benign flows that may raise an alarm, e.g. 0.001."),
-]
-Trim = Annotated[
-    bool | None,
-    Option(help="Allow for 1% of hidden attacks; the default unless the labels name attacks."),
-]
 Cluster = Annotated[
     str | None,
     Option(metavar="ADDRESS", help="Spread the work over this Dask scheduler's workers."),
 ]
 
 _LABELS = "Labels"
-Label = Annotated[
-    str | None, Option(metavar="COLUMN", help="The label column.", rich_help_panel=_LABELS)
-]
-Benign = Annotated[
-    str | None,
-    Option(metavar="VALUE", help="The label that means benign.", rich_help_panel=_LABELS),
-]
 BenignFiles = Annotated[
     list[str] | None,
     Option(

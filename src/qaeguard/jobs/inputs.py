@@ -52,8 +52,6 @@ class Inputs:
         paths: files with their own labels, or with none.
         benign_paths: files whose flows are all benign.
         attack_paths: files whose flows are all attacks.
-        label: the label column, if it has no usual name.
-        benign: the label that means benign, if it is no usual word.
         keep: chooses the flows that the job sees, by a mask.
         progress: told of the bytes done.
         choices: what the user said about reading, and then what reading added to it.
@@ -64,8 +62,6 @@ class Inputs:
     paths: Paths = ()
     benign_paths: Paths = ()
     attack_paths: Paths = ()
-    label: str | None = None
-    benign: str | None = None
     keep: Filter | None = None
     progress: Progress = silent
     choices: Choices = field(default_factory=Choices)
@@ -87,8 +83,7 @@ class Inputs:
         if not self.every_path:
             raise InputError("no input; name at least one file of flows")
         options = ReadOptions() if model is None else options_for(model)
-        choices = Choices(label=self.label, benign=self.benign).over(self.choices)  # type: ignore[arg-type]
-        options = replace(options, choices=choices, **how)
+        options = replace(options, choices=self.choices, **how)
         for chunk in scan(self.paths, options, {0: self.benign_paths, 1: self.attack_paths}):
             self.choices = chunk.options.choices
             yield chunk

@@ -97,9 +97,8 @@ def _has(flags: str, bits: int) -> pl.Expr:
     return (pl.col(flags) & bits) > 0
 
 
-def _turned(rows: pl.DataFrame, mask: pl.Expr | np.ndarray) -> pl.DataFrame:
+def _turned(rows: pl.DataFrame, turn: pl.Expr) -> pl.DataFrame:
     """Swap the source and the destination of some rows."""
-    turn = mask if isinstance(mask, pl.Expr) else pl.lit(pl.Series(mask))
     pairs = [(f"src_{side}", f"dest_{side}") for side in _SIDES]
     swapped = {
         one: pl.when(pl.col("turn")).then(other).otherwise(one)
@@ -196,14 +195,14 @@ def _running_max(values: np.ndarray, is_start: np.ndarray) -> np.ndarray:
     return np.maximum.accumulate(is_start.cumsum() + 1j * values).imag
 
 
-def _starts(rows: pl.DataFrame, is_new_key: np.ndarray, clock: np.ndarray) -> np.ndarray:
+def _starts(
+    rows: Mapping[str, np.ndarray], is_new_key: np.ndarray, clock: np.ndarray
+) -> np.ndarray:
     """Mark the rows that start a connection. Rows are sorted by key, then by arrival."""
     time, end, reach, syn_reach, deadline = (
-        rows[name].fill_null(0).to_numpy()
-        for name in ("time", "end", "reach", "syn_reach", "deadline")
+        np.nan_to_num(rows[name]) for name in ("time", "end", "reach", "syn_reach", "deadline")
     )
-    first, last = rows["first"].to_numpy(), rows["last"].to_numpy()
-    has_syn = (rows["src_flags"].to_numpy() & SYN) > 0
+    first, last, has_syn = rows["first"], rows["last"], (rows["src_flags"] & SYN) > 0
     is_start = is_new_key.copy()
     is_start[1:] |= first[1:] - last[:-1] > MAX_HELD
     while True:
@@ -222,18 +221,23 @@ def _join(rows: pl.DataFrame, count: int, clock: np.ndarray) -> pl.DataFrame:
     keys, ways = _keys(rows)
     places = pl.DataFrame({"key": keys}).with_row_index()
     order = places.sort("key", maintain_order=True)["index"].to_numpy()
-    rows, keys, ways = rows[order], keys[order], ways[order]
-    is_new_key = np.concatenate([[True], keys[1:] != keys[:-1]])
-    arrival = rows["first"].to_numpy()
-    is_start = _starts(rows, is_new_key, clock[(arrival - count).clip(0)])
+    keys, ways = keys[order], ways[order]
+    columns = {name: rows[name].to_numpy()[order] for name in _JOINS}
+    is_new_key, arrival = np.concatenate([[True], keys[1:] != keys[:-1]]), columns["first"]
+    is_start = _starts(columns, is_new_key, clock[(arrival - count).clip(0)])
     starts, connection = np.flatnonzero(is_start), is_start.cumsum() - 1
-    rows = _turned(rows, ways != ways[starts][connection])
-    joined = rows.drop(*_JOINS)[starts].with_columns(
-        pl.Series(name, join.reduceat(rows[name].to_numpy(), starts), nan_to_null=True)
-        for name, join in _JOINS.items()
+    backward = np.flatnonzero(ways != ways[starts][connection])
+    for side in ("packets", "bytes", "flags", "start"):
+        source, dest = columns[f"src_{side}"], columns[f"dest_{side}"]
+        source[backward], dest[backward] = dest[backward], source[backward]
+    joined = rows.drop(*_JOINS)[order[starts]].hstack(
+        [
+            pl.Series(name, join.reduceat(columns[name], starts), nan_to_null=True)
+            for name, join in _JOINS.items()
+        ]
     )
     if "label" in rows.columns:  # One record of an attack makes the connection an attack.
-        labels = rows.select("label", "family", connection=pl.Series(connection))
+        labels = rows["label", "family"][order].with_columns(connection=connection)
         labels = labels.group_by("connection", maintain_order=True).agg(
             pl.max("label"), pl.col("family").drop_nulls().first()
         )

@@ -175,6 +175,8 @@ class Profile:
             return cls(NESTED_VALUES)
         if cells.dtype in (pl.Datetime, pl.Date, pl.Time):
             return cls(TIME)
+        if cells.dtype == pl.Float64 and not measure and not cells.has_nulls():
+            return cls(numbers=len(cells), codes=frozenset(cells.head(4 * _MAX_CODES).to_list()))
         is_text = not (cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Duration))
         if is_text:
             cells = cells.cast(pl.String)
@@ -183,7 +185,7 @@ class Profile:
         numbers = values[~is_other] if is_other.any() else values
         profile = cls(
             numbers=len(numbers),
-            codes=frozenset(numbers[:: len(numbers) // _MAX_WORDS + 1].tolist()),
+            codes=frozenset(numbers[:: len(numbers) // (10 * _MAX_CODES) + 1].tolist()),
             span=Span.of(numbers) if measure else Span(),
         )
         if not is_text or not is_other.any():

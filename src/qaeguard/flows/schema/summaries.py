@@ -55,10 +55,12 @@ def _is_units(row: Sequence[Any], *below: Sequence[Any]) -> bool:
 def _is_footer(row: Sequence[Any], *above: Sequence[Any]) -> bool:
     """Tell whether a row sums up the rows above it."""
     columns = list(zip(row, *above, strict=True))
-    if any(_matches(_FOOTER, cell) and cell not in others for cell, *others in columns):
-        return True
+    gaps = [others for cell, *others in columns if cell is None and None not in others]
+    for cell, *others in columns:
+        if _matches(_FOOTER, cell) and cell not in others:
+            # A word such as "average" may also be a rare category of an ordinary row.
+            return bool(gaps) or "total" in cell.lower() or str(others[0])[:1].isdigit()
     if len(above) < _NEIGHBOURS or not all(cell is None or _is_number(cell) for cell in row):
         return False
     # Without a title, it has numbers alone, where all other rows have words in several columns.
-    gaps = (others for cell, *others in columns if cell is None)
-    return sum(None not in others and not _is_number(others[0]) for others in gaps) >= 2
+    return sum(not _is_number(others[0]) for others in gaps) >= 2

@@ -35,7 +35,10 @@ def to_time(cells: pl.Series, commas: str = "", order: str = "") -> pl.Series:
         return cells.dt.epoch("us") / 1e6
     if cells.dtype.is_numeric():
         return _seconds(to_number(cells)[0])
-    text = cells.cast(pl.String).str.strip_chars()
+    text = cells.cast(pl.String)
+    if len(text) and (uniform := _parse_uniform(text, order)) is not None:
+        return uniform
+    text = text.str.strip_chars()
     seconds = pl.repeat(None, len(text), dtype=pl.Float64, eager=True).alias(cells.name)
     rows = text.is_not_null().arg_true()
     text = text.drop_nulls()
@@ -43,8 +46,6 @@ def to_time(cells: pl.Series, commas: str = "", order: str = "") -> pl.Series:
         if text.is_empty():
             break
         parsed = _parse_like(text[0], text, commas, order)
-        if len(parsed) == len(seconds) and not parsed.has_nulls():
-            return parsed
         seconds = seconds.scatter(rows, parsed)
         rest = parsed.is_null()
         if parsed[0] is None:  # Others of the same shape have failed too, so they need no new try.
@@ -52,6 +53,24 @@ def to_time(cells: pl.Series, commas: str = "", order: str = "") -> pl.Series:
             rest &= shapes != shapes[0]
         rows, text = rows.filter(rest), text.filter(rest)
     return seconds
+
+
+def _parse_uniform(text: pl.Series, order: str) -> pl.Series | None:
+    """Parse times that all have the first one's format, digits and zone, as a sensor's do.
+
+    polars is many times faster with a format of fixed widths and without a zone.
+    """
+    example = text[0] or ""
+    if not (form := _format(example, order)) or (DAY_AND_MONTH.match(example) and not order):
+        return None
+    if fraction := re.search(r":\d\d\.(\d{9}|\d{6}|\d{3})(?!\d)", example):
+        form = form.replace("%.f", f".%{len(fraction[1])}f")
+    offset = 0
+    if form.endswith("%#z") and (zone := re.search(r"([-+]\d\d):?(\d\d)$", example)):
+        form = form.removesuffix("%#z") + zone[0]
+        offset = 3600 * int(zone[1]) + 60 * int(zone[1][0] + zone[2])
+    seconds = _parse(text, form, offset)
+    return seconds if seconds.null_count() == text.null_count() else None
 
 
 def _parse_like(example: str, text: pl.Series, commas: str, order: str) -> pl.Series:
@@ -87,9 +106,9 @@ def _clock_format(clock: re.Match[str]) -> str:
     return form
 
 
-def _parse(text: pl.Series, form: str) -> pl.Series:
+def _parse(text: pl.Series, form: str, offset: int = 0) -> pl.Series:
     parsed = text.str.to_datetime(form, time_unit="us", strict=False, cache=False)
-    return parsed.dt.epoch("us") / 1e6
+    return (parsed.to_physical() - offset * 1_000_000) / 1e6
 
 
 def _seconds(times: pl.Series) -> pl.Series:
