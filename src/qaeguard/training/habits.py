@@ -2,7 +2,7 @@
 
 import numpy as np
 
-HABITS = 64
+HABITS = 128
 _ROUNDS = 3
 _LEAST_FLOOR = 1e-4  # Float32 cannot tell smaller losses of fidelity apart.
 

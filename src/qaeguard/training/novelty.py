@@ -15,7 +15,7 @@ from qaeguard.model.runtime.scorer import NOVELTY, Scorer
 from qaeguard.training.habits import find_habits
 from qaeguard.training.sampling import thinned
 
-RIDGE = 0.75  # ε, in units of the amplitudes before normalisation.
+_RIDGE = 0.75  # ε, in units of the amplitudes before normalisation.
 _CONSTANT = 15.0
 _MAX_AMPLITUDES = 1024
 _CATEGORIES = 96  # The values of one column that may get an amplitude of their own.
@@ -25,7 +25,7 @@ _MISSING_PLACE = -0.25  # A missing number lies this share of the benign range u
 _OUTSIDE = 16.0  # The amplitude of a number that lies one whole benign range outside it.
 _RARITY_FLOOR = 1e-4
 _TEMPER = 0.75  # A row repeated n times weighs n to this power.
-_FIT_ROWS = 16_000
+_FIT_ROWS = 25_000
 _HABIT_ROWS = 4096
 
 
@@ -125,20 +125,14 @@ def _trash_observable(density: np.ndarray, ridge: float) -> np.ndarray:
     return (basis * (ridge / (eigenvalues.clip(0) + ridge))) @ basis.T
 
 
-def fit_autoencoder(
-    discretiser: Discretiser,
-    bins: np.ndarray,
-    counts: np.ndarray,
-    ridge: float = RIDGE,
-    most: int = _FIT_ROWS,
-) -> Novelty:
-    """Fit the best autoencoder, on at most `most` of the rows."""
+def fit_autoencoder(discretiser: Discretiser, bins: np.ndarray, counts: np.ndarray) -> Novelty:
+    """Fit the best autoencoder."""
     size = max(96, 2 * len(discretiser.columns) + 14)
-    lookup, _, shares, values = _encoded_sample(discretiser, bins, counts, size, most)
+    lookup, _, shares, values = _encoded_sample(discretiser, bins, counts, size, _FIT_ROWS)
     squares = np.einsum("rk,rk->r", values, values)
     values *= np.sqrt(shares / squares).astype(np.float32)[:, None]
     density = (values.T @ values).astype(np.float64)
-    return Novelty(lookup, _trash_observable(density * (shares @ squares), ridge))
+    return Novelty(lookup, _trash_observable(density * (shares @ squares), _RIDGE))
 
 
 def fit_habits(
