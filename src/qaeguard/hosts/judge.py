@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from qaeguard.hosts import behaviours
 from qaeguard.hosts.accumulation import ALARM
+from qaeguard.hosts.behaviours import ATTACK, BEHAVIOURS, NOVEL
 from qaeguard.hosts.context import Batch
 from qaeguard.hosts.packing import MULTICAST
 from qaeguard.model import assessment
@@ -35,28 +35,28 @@ class Judge:
 
     def __init__(self, model: Model, sharpness: float = SHARPNESS, bar: float = BAR) -> None:
         assert model.families
-        self.model, self._sharpness, self._bar = model, sharpness, bar
-        self._behaviours = np.array([behaviours.BEHAVIOURS.index(n) for n in model.families.names])
+        self.model, self._sharpness, self._bar, self._surest = model, sharpness, bar, _SUREST
+        self._behaviours = np.array([BEHAVIOURS.index(name) for name in model.families.names])
+
+    def _flagged(self, batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the rows that the model flags, their decision values and their behaviours."""
+        assessed = self.model.assess(batch.frame())
+        assert assessed.family is not None
+        rows = np.flatnonzero(assessed.verdict == assessment.ATTACK)
+        families = assessed.family.gather(rows).to_physical().to_numpy()
+        return rows, assessed.logit[rows], self._behaviours[families]
 
     def alarms(self, batch: Batch) -> np.ndarray:
         """Return `ALARM` records in the order of their rows; a flow model's come second."""
-        judged = batch.flows["scope"] <= MULTICAST
-        assessed = self.model.assess(batch.frame())
-        assert assessed.family is not None
-        rows = np.flatnonzero(judged & (assessed.verdict == assessment.ATTACK))
-        flagged = np.flatnonzero(judged & (batch.flows["verdict"] != assessment.BENIGN))
+        rows, decisions, behaviours = self._flagged(batch)
+        flagged = np.flatnonzero(batch.flows["verdict"] != assessment.BENIGN)
         alarms = np.zeros(len(rows) + len(flagged), ALARM)
         own, others = alarms[: len(rows)], alarms[len(rows) :]
-        if len(rows):
-            own["row"], own["decision"] = rows, assessed.logit[rows]
-            own["behaviour"] = self._behaviours[assessed.family.gather(rows).to_physical()]
-            own["weight"] = (
-                np.expm1(self._sharpness * own["decision"].clip(max=_SUREST)) / self._bar
-            )
-        if not len(flagged):
-            return alarms
-        attack = batch.flows["verdict"][flagged] == assessment.ATTACK
-        others["row"] = flagged
-        others["behaviour"] = np.where(attack, behaviours.ATTACK, behaviours.NOVEL)
-        others["weight"] = np.where(attack, _ATTACK_WEIGHT, _NOVEL_WEIGHT)
-        return alarms[np.argsort(alarms["row"], kind="stable")]
+        own["row"], own["decision"], own["behaviour"] = rows, decisions, behaviours
+        own["weight"] = np.expm1(self._sharpness * decisions.clip(max=self._surest)) / self._bar
+        if len(flagged):
+            attack = batch.flows["verdict"][flagged] == assessment.ATTACK
+            others["row"], others["behaviour"] = flagged, np.where(attack, ATTACK, NOVEL)
+            others["weight"] = np.where(attack, _ATTACK_WEIGHT, _NOVEL_WEIGHT)
+            alarms = alarms[np.argsort(alarms["row"], kind="stable")]
+        return alarms[batch.flows["scope"][alarms["row"]] <= MULTICAST]

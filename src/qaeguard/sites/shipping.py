@@ -3,7 +3,7 @@
 `python -m qaeguard.sites.shipping` writes it into the package, and grades it on other sites.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
@@ -28,17 +28,31 @@ from qaeguard.sites.site import Site, generate
 from qaeguard.training.pipeline import train
 
 SITES = 600
-SETTINGS = Settings(novelty=False, qubits=7, latent_qubits=4, kernel_qubits=5, reps=20, steps=8000)
+SETTINGS = Settings(
+    novelty=False,
+    qubits=7,
+    latent_qubits=4,
+    reps=20,
+    kernel_qubits=5,
+    kernel_reps=3,
+    steps=12_000,
+    batch_size=512,
+    swap_weight=0.35,
+)
+_LARGE = 30  # One site in so many is large, and nearly clean: rare benign events need many hosts.
 _VALIDATION = 1_000_000  # Sites from this seed on are never trained on.
 _BENIGN = -1
 # An episode's nth flow is kept with a chance of this over n, since its start matters the most.
-_POOL, _FIRST_ROUND, _ATTACKS, _MISTAKES = 25.0, 0.5, 3.0, 3.0
-_ROUNDS, _DRAFT_STEPS = 2, 2500
+_POOL, _FIRST_ROUND, _ATTACKS, _MISTAKES = 25.0, 0.3, 3.0, 3.0
+_ROUNDS, _DRAFT_STEPS = 3, 1500
 _NEAR = 0.7  # A benign flow whose decision value is over minus this joins the next round.
 _BENIGN_WEIGHT = 25.0
 _TOO_EARLY = {"beacon": 3, "scan": 10, "flood": 20, "brute-force": 8, "new-peer": 2}  # First flows.
 _BLUR = 0.15  # Measures are multiplied by noise, so that none of the generator's values is learnt.
 _OVERLOOKED = 0.25  # The share of infections that are left to join their host's baseline.
+
+
+type Decider = Callable[[pl.DataFrame], np.ndarray]
 
 
 class Examples(NamedTuple):
@@ -53,6 +67,10 @@ class Examples(NamedTuple):
 def random_site(seed: int, infected: float) -> Site:
     """Return a site of any size, with a baseline of any length or none."""
     dice = Dice(seed, 1)
+    if seed % _LARGE == 0:
+        hosts, days = dice.count(30, 150), dice.uniform(2, 5)
+        baseline = 24 * dice.chance(0.5)
+        return generate(seed, hosts=hosts, hours=24 * days, baseline_hours=baseline, infected=0.1)
     return generate(
         seed,
         hosts=dice.count(1, 24),
@@ -85,11 +103,11 @@ class Pool:
             measures *= np.exp(_BLUR * dice.standard_normal(measures.shape))
         return pl.DataFrame(dict(zip(NAMES, columns, strict=True)), nan_to_null=True)
 
-    def decisions(self, model: Model) -> np.ndarray:
+    def decisions(self, decide: Decider) -> np.ndarray:
         """Return a model's decision value for each row."""
         starts, step = range(0, len(self.episodes), 200_000), 200_000
         frames = (self.frame(slice(start, start + step)) for start in starts)
-        return np.concatenate([model.assess(frame, families=False).logit for frame in frames])
+        return np.concatenate([decide(frame) for frame in frames])
 
 
 def _by_episode(episodes: np.ndarray, among: np.ndarray, count: pl.Expr) -> np.ndarray:
@@ -143,9 +161,9 @@ def _attack_rows(pool: Pool, dice: Dice) -> tuple[np.ndarray, np.ndarray]:
     return chosen, (8 / counts.clip(2, 8)) ** 2
 
 
-def draw(pool: Pool, settings: Settings = SETTINGS) -> Examples:
-    """Choose the training rows in rounds. Each adds the benign flows that a model nearly flags."""
-    dice, attack = Dice(settings.seed, 3), pool.behaviours != _BENIGN
+def draw(pool: Pool, draft: Callable[[Examples], Decider], seed: int = 0) -> Examples:
+    """Choose the training rows in rounds. Each adds the benign flows that a draft nearly flags."""
+    dice, attack = Dice(seed, 3), pool.behaviours != _BENIGN
     benign = _thinned(pool.episodes, ~attack, _FIRST_ROUND, dice)
     attacks, weights = _attack_rows(pool, dice)
 
@@ -156,15 +174,26 @@ def draw(pool: Pool, settings: Settings = SETTINGS) -> Examples:
         return Examples(pool.frame(rows, dice), attack[rows], row_weights, families)
 
     for _ in range(_ROUNDS):
-        decisions = pool.decisions(fit(examples(), replace(settings, steps=_DRAFT_STEPS)))
+        decisions = pool.decisions(draft(examples()))
         benign |= _thinned(pool.episodes, ~attack & (decisions > -_NEAR), _MISTAKES, dice)
     return examples()
 
 
-def fit(examples: Examples, settings: Settings = SETTINGS) -> Model:
+def fit(examples: Examples, settings: Settings) -> Model:
     """Train the paper's pipeline."""
     frame, labels, weights, families = examples
     return train(frame, labels, settings, weights=weights, families=families)
+
+
+def build(pool: Pool, seed: int) -> Model:
+    """Train drafts to choose the rows, and then the model."""
+    settings = replace(SETTINGS, seed=seed)
+
+    def draft(examples: Examples) -> Decider:
+        model = fit(examples, replace(settings, steps=_DRAFT_STEPS))
+        return lambda frame: model.assess(frame, families=False).logit
+
+    return fit(draw(pool, draft, seed), settings)
 
 
 def hunt_site(site: Site, judge: Judge | None = None) -> Grade:
@@ -176,7 +205,7 @@ def hunt_site(site: Site, judge: Judge | None = None) -> Grade:
     return grade(hunter.findings().incidents, site.infections())
 
 
-def validation_sites(count: int) -> list[Site]:
+def validation_sites(count: int = SITES // 5) -> list[Site]:
     """Return sites that no seed trains on."""
     return [random_site(2 * _VALIDATION + number, infected=0.3) for number in range(count)]
 
@@ -196,12 +225,11 @@ def summary(sites: list[Site], judge: Judge) -> str:
 def main(seed: int = 0, sites: int = SITES, output: Path = SHIPPED, tune: bool = False) -> None:
     """Train and save the model. With --tune, grade the saved one at other weights of an alarm."""
     if not tune:
-        settings = replace(SETTINGS, seed=seed)
-        fit(draw(gather(seed, sites), settings), settings).save(output)
-    model, held_out = Model.load(output), validation_sites(sites // 4)
+        build(gather(seed, sites), seed).save(output)
+    model, held_out = Model.load(output), validation_sites(sites // 5)
     print("On synthetic sites:", summary(held_out, Judge(model)))
-    for sharpness in (1, 2, 3, 4) if tune else ():
-        for bar in (3, 10, 30, 100, 300, 1000):
+    for sharpness in (2, 3, 4) if tune else ():
+        for bar in (10, 30, 100, 300):
             print(sharpness, bar, summary(held_out, Judge(model, sharpness, bar)))
 
 

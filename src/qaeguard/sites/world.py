@@ -17,6 +17,7 @@ FIELDS = ("time", "source", "peer", "protocol", "port", "source_port", *Shape._f
 # First octets that hold no private, shared or reserved range.
 _PUBLIC = np.setdiff1d(np.arange(11, 224), (100, 127, 169, 172, 192, 198, 203))
 _WEBSITES = 3000
+_PATIENCE = 15  # Attempts.
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,9 @@ class World:
             lost = (outage[0] < flows["time"]) & (flows["time"] < outage[1])
             lost &= flows["peer"] // 65_536 != LAN >> 16
             block[slice(*shapes), lost] = np.array(Shape(3, 3, 0, 180, 0))[:, None]
+            # A program that cannot connect does not go on at its usual pace.
+            given_up = (lost.cumsum() > _PATIENCE) & (self.dice.random(len(lost)) < 0.9)
+            flows["time"][lost & given_up] = 0
 
     def strangers(self, count: int) -> np.ndarray:
         """Return addresses from anywhere on the internet."""
