@@ -7,22 +7,32 @@ import time
 from dataclasses import replace
 from types import SimpleNamespace
 
+import polars as pl
 import pytest
 
 from qaeguard.flows import synthetic_traffic, write_zeek
+from qaeguard.hosts.destinations import Destinations
 from qaeguard.jobs.inputs import Inputs
 from qaeguard.jobs.training import train_files
 from qaeguard.model.settings import Settings
-from qaeguard.monitor.watcher import Watch, Watcher
+from qaeguard.monitor.alerts import eve
+from qaeguard.monitor.settings import Watch
+from qaeguard.monitor.watcher import Watcher
 
 
 @pytest.fixture(scope="session")
 def zeek():
     """The header and the rows of a synthetic log, as bytes."""
-    write_zeek(synthetic_traffic(4000, seed=5, labelled=False), text := io.BytesIO())
+    flows = synthetic_traffic(4000, seed=5, labelled=False)
+    ended = flows.sort(pl.col("ts") + pl.col("duration").fill_null(0))  # As Zeek logs them.
+    write_zeek(ended, text := io.BytesIO())
     lines = text.getvalue().splitlines(keepends=True)
     rows = [line for line in lines if not line.startswith(b"#")]
     return SimpleNamespace(header=b"".join(lines[: -len(rows)]), rows=rows)
+
+
+def wary(model):
+    return replace(model, thresholds=replace(model.thresholds, novel=1e-7, spread=40.0))
 
 
 @pytest.fixture(scope="session")
@@ -33,13 +43,12 @@ def models(tmp_path_factory):
     settings = Settings.of(benign_only=True)
     model = train_files(Inputs([folder / "conn.log"]), settings).model
     model.save(folder / "usual.qae")
-    thresholds = replace(model.thresholds, novel=1e-7, spread=40.0)
-    replace(model, thresholds=thresholds).save(folder / "wary.qae")
+    wary(model).save(folder / "wary.qae")
     return SimpleNamespace(usual=folder / "usual.qae", wary=folder / "wary.qae")
 
 
 class Site:
-    """A sensor's folder, an alert file, and watchers that give each flow its own alert."""
+    """A sensor's folder, an alert file, and watchers that by default give each flow an alert."""
 
     def __init__(self, folder, zeek, model):
         self.folder, self.zeek, self.model = folder, zeek, model
@@ -60,8 +69,21 @@ class Site:
         fresh = not (path.exists() and path.stat().st_size)
         self.add(self.zeek.header * fresh + self.rows(count), path)
 
-    def watcher(self, *paths, **options):
-        options = {"model": self.model, "alerts": self.output, "window": 0} | options
+    @staticmethod
+    def row(time=1000, source="10.0.0.1", dest="192.0.2.9", port=23, proto="tcp", sport=40000):
+        """One unanswered flow."""
+        cells = f"{time} C{time}x{port} {source} {sport} {dest} {port} {proto} - - - - S0 - - 0 S"
+        return "\t".join([*cells.split(" "), "1", "40", "0", "0", "-\n"]).encode()
+
+    def wary_model_of(self, log):
+        """A model of another kind of log that finds every flow novel."""
+        model = train_files(Inputs([log]), Settings.of(benign_only=True)).model
+        wary(model).save(path := self.folder / "other.qae")
+        return path
+
+    def watcher(self, *paths, syslog=None, webhook=None, **options):
+        places = Destinations(options.pop("alerts", self.output), syslog, webhook)
+        options = {"model": self.model, "window": 0, "destinations": places} | options
         return Watcher(Watch(paths=[str(path) for path in paths or [self.log]], **options))
 
     def once(self, *paths, **options):
@@ -71,16 +93,27 @@ class Site:
 
     def settle(self, watcher):
         """Let a running watcher see what has changed."""
-        watcher._follower.scan()
+        watcher.sources.scan()
         while watcher.step():
             pass
+        watcher.outbox.drain()
+        watcher.step()
 
-    def alerts(self):
+    def records(self):
         text = self.output.read_text() if self.output.exists() else ""
         return [json.loads(line) for line in text.split("\n")[:-1]]
 
+    def alerts(self):
+        """The records of the flow model's alarms that joined no incident."""
+        return [record for record in self.records() if not eve.fact(record, "status")]
+
     def facts(self, name):
-        return [alert["alert"]["metadata"][name][0] for alert in self.alerts()]
+        return [eve.fact(alert, name) for alert in self.alerts()]
+
+    def incidents(self, *names):
+        """Some metadata of each record of an incident."""
+        records = [record for record in self.records() if eve.fact(record, "status")]
+        return [tuple(eve.fact(record, name) for name in names) for record in records]
 
     def check_each_once(self):
         ids = [row.split(b"\t")[1].decode() for row in self.zeek.rows[: self.written]]
@@ -104,6 +137,8 @@ class Site:
 def site(tmp_path, zeek, models, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     monkeypatch.setattr("platformdirs.user_state_path", lambda name: tmp_path / "state" / name)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    monkeypatch.setattr("platformdirs.user_config_path", lambda name: tmp_path / "config" / name)
     site = Site(tmp_path, zeek, models.wary)
     yield site
     for process in site.processes:

@@ -7,22 +7,29 @@ import shutil
 import signal
 import time
 from collections import Counter
+from types import SimpleNamespace
 
 import polars as pl
 import pytest
 
+from qaeguard.hosts.config import Config
+from qaeguard.hosts.home import Home
+from qaeguard.jobs.hunting import hunt_files
 from qaeguard.jobs.inputs import Inputs
 from qaeguard.jobs.scoring import score_files
 from qaeguard.model.model import Model
-from qaeguard.monitor.alerts import sink
+from qaeguard.monitor import history
+from qaeguard.monitor.alerts import files
 from qaeguard.monitor.state import State
 from qaeguard.monitor.tail import follower
+from qaeguard.monitor.watched import Watched
 
 
 class Sensor:
     """Writes a log in pieces that cut lines anywhere, and rotates it in every way."""
 
-    def __init__(self, site, seed):
+    def __init__(self, site, seed, piece=70):
+        self.piece = piece
         self.site, self.random, self.pending, self.turn = site, random.Random(seed), b"", 0
         site.write(1)
 
@@ -32,7 +39,7 @@ class Sensor:
     def append(self):
         if not self.site.log.exists():
             self.pending += self.site.zeek.header
-        self.pending += self.site.rows(self.random.choice([0, 1, 5, 70]))
+        self.pending += self.site.rows(self.random.choice([0, 1, 5, self.piece]))
         cut = self.random.randint(0, len(self.pending))
         self.site.add(self.pending[:cut])
         self.pending = self.pending[cut:]
@@ -67,28 +74,31 @@ class Killed(BaseException):
     """Ends a watcher with nothing saved or flushed."""
 
 
-def run_with_faults(site, monkeypatch, seed, **options):
-    sensor = Sensor(site, seed)
-    chance, commit, append = sensor.random.random, State.commit, sink.append
+def run_with_faults(site, monkeypatch, seed, piece=70, whole=False, **options):
+    sensor = Sensor(site, seed, piece)
+    chance, store, append = sensor.random.random, State.store, files.append
+    tearing = random.Random(seed)  # Alerts are written on another thread.
 
-    def dying_commit(state, changes):
-        if chance() < 0.1:
+    def dying_store(state, changes):
+        store(state, changes)
+        if chance() < 0.05:
             raise Killed
-        commit(state, changes)
 
     def torn_append(path, lines, *, again=False):
         size = path.stat().st_size
         append(path, lines, again=again)
-        if lines and chance() < 0.1:
-            os.truncate(path, sensor.random.randint(size, path.stat().st_size))
+        if lines and tearing.random() < 0.1:
+            os.truncate(path, tearing.randint(size, path.stat().st_size))
             raise Killed
 
     site.once(**options)
     with monkeypatch.context() as patch:
-        patch.setattr(State, "commit", dying_commit)
-        patch.setattr(sink, "append", torn_append)
-        patch.setattr(follower, "BATCH", 3000)
+        patch.setattr(State, "store", dying_store)
+        patch.setattr(files, "append", torn_append)
+        patch.setattr(follower, "BATCH", 40 * piece)
         patch.setattr(follower, "_SCAN_EVERY", 0)
+        patch.setattr(history, "MIN_JOURNAL", 20_000)
+        patch.setattr(history, "_PART", 1 << 12)
         for _ in range(8):
             with pytest.raises(Killed), site.watcher(**options) as watcher:
                 for _ in range(8):
@@ -99,6 +109,7 @@ def run_with_faults(site, monkeypatch, seed, **options):
             for _ in range(sensor.random.randint(0, 6)):
                 sensor.act()
     sensor.flush()
+    site.write(len(site.zeek.rows) - site.written if whole else 0)
     site.once(**options)
 
 
@@ -127,6 +138,45 @@ def test_no_count_is_lost_or_doubled(site, monkeypatch, seed):
     for alert, count in final.items():
         counted[hosts[alert]] += count
     assert counted == Counter(r.split(b"\t")[2].decode() for r in site.zeek.rows[: site.written])
+
+
+def check_incidents(site, path, **options):
+    """See that the watcher's incidents and records are those of `hunt`; give the incidents."""
+    (whole := site.folder / "whole.log").write_bytes(site.zeek.header + b"".join(site.zeek.rows))
+    baseline, model = Inputs(options.get("baseline", ())), options["model"]
+    hunted = hunt_files(
+        Inputs([whole]), baseline, Home(), Config(), model=model and Model.load(model)
+    )
+    assert Watched.read(path).findings.to_json() == hunted.to_json()
+    for incident in hunted.incidents:
+        records = [r[1:] for r in site.incidents("id", "update", "status") if r[0] == incident.id]
+        assert [int(update) for update, _ in records] == list(range(len(records)))
+        assert records[0][1] == "opened"
+        assert (records[-1][1] == "ended") != incident.open
+    assert len(set(site.incidents("id"))) == len(hunted.incidents) > 0
+    return hunted.incidents
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_kills_and_rotations_change_no_incident(site, monkeypatch, seed):
+    options = {"model": site.model, "window": None, "state": site.folder / "state.db"}
+    run_with_faults(site, monkeypatch, seed, whole=True, **options)
+    check_incidents(site, options["state"], **options)
+
+
+@pytest.mark.parametrize("number", range(1, 1 + int(os.environ.get("INFECTED_LOGS", "1"))))
+def test_a_real_site_gives_hunts_incidents_in_few_records(site, data, monkeypatch, number):
+    folder = data / "hosts" / "site"
+    text = gzip.decompress((folder / f"infected-{number}.conn.log.gz").read_bytes())
+    lines = text.splitlines(keepends=True)
+    rows = [line for line in lines if not line.startswith(b"#")]
+    site.zeek = SimpleNamespace(header=b"".join(lines[: lines.index(rows[0])]), rows=rows)
+    options = {"model": None, "window": None, "state": site.folder / "state.db"}
+    options["baseline"] = [str(folder / "baseline.conn.log.gz")]
+    run_with_faults(site, monkeypatch, number, len(rows) // 20, whole=True, **options)
+    incidents = check_incidents(site, options["state"], **options)
+    print(f"{len(incidents)} incidents in {len(site.records())} records")
+    assert len(site.records()) <= 4 * len(incidents)
 
 
 def test_a_real_process_survives_sigkill_and_stops_on_sigterm(site):

@@ -2,6 +2,7 @@ import gzip
 import json
 import os
 import shutil
+from contextlib import ExitStack
 
 import polars as pl
 import pytest
@@ -149,7 +150,7 @@ def test_a_renamed_file_is_read_on_and_its_last_line_comes_once_it_is_quiet(site
         assert len(site.alerts()) == 7
         monkeypatch.setattr(follower, "LINGER", -1)
         site.settle(watcher)
-        assert len(watcher._follower.tails) == 1
+        assert len(watcher.sources.logs.tails) == 1
     site.check_each_once()
 
 
@@ -210,6 +211,13 @@ def test_other_logs_are_passed_over(site, how):
         site.once(dns)
 
 
+def test_a_table_without_addresses_in_a_folder_is_passed_over(site, said):
+    site.log.with_name("stock.csv").write_text("item,count\nlock,3\ncamera,5\n")
+    site.write(5)
+    assert site.once(site.log.parent, model=None, window=None).tally.kept == 5
+    assert "stock.csv" in said.text
+
+
 def test_more_files_than_may_be_open_take_turns(site, monkeypatch):
     monkeypatch.setattr(follower, "MAX_OPEN", 2)
     for name in "abcde":
@@ -249,10 +257,11 @@ def test_a_crash_while_catching_up_on_old_archives_loses_nothing(site, monkeypat
     later = follower.time.time() + 5 * 86_400
     monkeypatch.setattr(follower.time, "time", lambda: later)
     with site.watcher() as watcher:
-        while len(site.alerts()) < 10 or watcher._follower.queued:
-            watcher._follower.scan()
-            if watcher._follower.queued:
+        while len(site.alerts()) < 10 or watcher.sources.logs.queued:
+            watcher.sources.scan()
+            if watcher.sources.logs.queued:
                 watcher.step()
+                watcher.outbox.drain()
         watcher._save([])
     site.once()
     site.check_each_once()
@@ -260,5 +269,83 @@ def test_a_crash_while_catching_up_on_old_archives_loses_nothing(site, monkeypat
 
 def test_a_file_that_cannot_be_followed_is_sent_to_score(site):
     pl.DataFrame({"size": range(9000)}).write_parquet(site.log)
-    with pytest.raises(InputError, match="qaeguard score"):
+    with pytest.raises(InputError, match="qaeguard hunt or score"):
         site.once()
+
+
+@pytest.mark.parametrize("running", [False, True])
+@pytest.mark.parametrize("packed", [False, True])
+def test_copy_truncate_under_a_writer_that_does_not_append(site, said, running, packed):
+    """Such a writer goes on at its old offset, after as many zeros as the log had bytes."""
+    with site.log.open("wb", buffering=0) as writer, ExitStack() as stack:
+        writer.write(site.zeek.header + site.rows(300))
+        watcher = stack.enter_context(site.watcher()) if running else None
+        for n in (1, 2, 3):
+            site.settle(watcher) if watcher else site.once()
+            writer.write(site.rows(100))
+            copy_truncate(site.log, n)
+            if packed:
+                pack(site.log.with_name(f"conn.log.{n}"))
+            writer.write(site.rows(100))
+        health = site.settle(watcher) or watcher.health if watcher else site.once()
+    assert site.log.read_bytes().startswith(bytes(20_000))
+    assert health.tally.rejected == 0
+    assert "Cannot find" not in said.text
+    site.check_each_once()
+
+
+def test_copy_truncate_in_the_middle_of_a_line_loses_only_that_line(site):
+    torn = site.zeek.rows[-1]
+    site.write(100)
+    site.add(torn[:60])
+    site.once()
+    copy_truncate(site.log, 1)
+    site.add(torn[60:] + site.rows(100))
+    assert site.once().tally.rejected == 1
+    site.check_each_once()
+
+
+@pytest.mark.parametrize("watched", ["logs/current/conn.log", "spool/*/conn.log"])
+@pytest.mark.parametrize(
+    "archive",
+    [
+        "logs/2024-04-19/conn.0{hour}:00:00-0{end}:00:00-{logger}.log.gz",
+        "spool/log-queue/conn__2024-04-19-0{hour}-00-00__2024-04-19-0{end}-00-00__"
+        "log_suffix={logger}__.log",
+    ],
+)
+def test_zeeks_several_loggers_rotated_while_the_watcher_is_down(site, archive, watched):
+    logs = [site.folder / "spool" / logger / "conn.log" for logger in ("logger-1", "logger-2")]
+    for log in logs:
+        log.parent.mkdir(parents=True)
+    site.log.parent.rmdir()
+    site.log.parent.symlink_to(logs[0].parent)
+    site.write(50, logs[0])
+    site.once(site.folder / watched)
+    for hour in range(3):
+        for log in logs:
+            site.write(50, log)
+            target = site.folder / archive.format(hour=hour, end=hour + 1, logger=log.parent.name)
+            target.parent.mkdir(exist_ok=True)
+            pack(log, target) if target.suffix == ".gz" else log.rename(target)
+    for log in logs if "*" in watched else logs[:1]:
+        site.write(50, log)
+    site.once(site.folder / watched)
+    site.check_each_once()
+
+
+def test_rotated_files_are_read_in_the_order_of_their_flows(site):
+    site.write(5)
+    site.once()
+    for n in (1, 2, 3):
+        site.write(80)
+        rename(site.log, n)
+    site.write(5)
+    for n in (2, 1):  # Compressing makes the oldest file the newest.
+        pack(site.log.with_name(f"conn.log.{n}"))
+    site.once()
+    order = [
+        site.facts("sensor_flow_id").index(r.split()[1].decode()) for r in site.zeek.rows[:250]
+    ]
+    assert max(order[:85]) < min(order[85:165]) <= max(order[85:165]) < min(order[165:245])
+    assert max(order[:245]) < min(order[245:])

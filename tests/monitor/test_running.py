@@ -1,8 +1,10 @@
 import os
+import re
 import shutil
-import sqlite3
+import signal
 import subprocess
-from contextlib import closing
+import time
+import zipfile
 from dataclasses import replace
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
@@ -15,8 +17,6 @@ from qaeguard.model.model import Model
 from qaeguard.monitor.health import AlarmRate
 from qaeguard.monitor.metrics import serving
 
-HERE = Path(__file__).parent
-
 
 def test_standard_input_gives_alerts_on_standard_output(site):
     process = site.start("-", "--window", "0", stdin=subprocess.PIPE)
@@ -26,6 +26,53 @@ def test_standard_input_gives_alerts_on_standard_output(site):
     site.output.write_bytes(output)
     site.check_each_once()
     assert not (site.folder / "state").exists()
+
+
+def test_a_slow_reader_and_a_signal_lose_and_tear_no_alert(site):
+    site.write(600)  # Many times what a pipe holds.
+    process = site.start(site.log, "--window", "0", env=os.environ | {"PYTHONUNBUFFERED": "1"})
+    output = os.read(process.stdout.fileno(), 100)
+    time.sleep(0.1)
+    process.send_signal(signal.SIGTERM)
+    time.sleep(0.1)
+    site.output.write_bytes(output + process.communicate()[0])
+    assert process.returncode == 0
+    site.check_each_once()
+
+
+def test_alerts_that_a_closed_pipe_did_not_take_come_in_the_next_run(site, monkeypatch):
+    reading, writing = os.pipe()
+    os.close(reading)
+    site.write(5)
+    state = site.folder / "state.db"
+    with os.fdopen(writing, "w") as pipe, pytest.raises(BrokenPipeError):
+        monkeypatch.setattr("sys.stdout", pipe)
+        site.once(alerts=None, state=state)
+    site.once(state=state)
+    site.check_each_once()
+
+
+def test_a_model_with_impossible_numbers_is_not_taken_up(site, said):
+    path = Path(shutil.copy(site.model, site.folder / "site.qae"))
+    with site.watcher(model=path) as watcher:
+        with zipfile.ZipFile(site.model) as good, zipfile.ZipFile(path, "w") as bad:
+            for name in good.namelist():
+                content = good.read(name)
+                if name == "model.json":
+                    content, changed = re.subn(rb'"novel": 1e-07', b'"novel": 0.0', content)
+                bad.writestr(name, content)
+        site.write(20)
+        site.settle(watcher)
+    assert changed == 1
+    assert said.text.count("Keeping the model in use") == 1
+    assert set(site.facts("model")) == {Model.load(site.model).digest}
+    site.check_each_once()
+
+
+def test_a_model_of_context_is_refused(site):
+    replace(Model.load(site.model), context=True).save(path := site.folder / "context.qae")
+    with pytest.raises(InputError, match="trained with --context"):
+        site.watcher(model=path)
 
 
 def test_a_replaced_model_is_taken_up_and_a_damaged_one_is_not(site, models, said):
@@ -48,7 +95,7 @@ def test_a_replaced_model_is_taken_up_and_a_damaged_one_is_not(site, models, sai
     assert site.facts("model")[-1] == Model.load(path).digest
 
 
-def test_reading_pauses_while_alerts_cannot_be_written(site, said):
+def test_scoring_goes_on_while_alerts_cannot_be_written(site, said):
     site.write(5)
     with site.watcher() as watcher:
         site.output.unlink()
@@ -56,12 +103,12 @@ def test_reading_pauses_while_alerts_cannot_be_written(site, said):
         site.settle(watcher)
         site.write(5)
         site.settle(watcher)
-        assert watcher.health.tally.read == 5
-        assert "Paused" in watcher.health.status()
+        assert watcher.health.tally.read == 10
+        assert f"alerts wait for {site.output}" in watcher.health.status()
         site.output.rmdir()
         site.settle(watcher)
     site.check_each_once()
-    assert said.text.count("cannot be written") == 1
+    assert said.text.count("cannot reach") == 1
 
 
 def test_unwritten_alerts_outlast_a_stop(site):
@@ -69,7 +116,7 @@ def test_unwritten_alerts_outlast_a_stop(site):
     with site.watcher() as watcher:
         site.output.unlink()
         site.output.mkdir()
-        with pytest.raises(InputError, match="5 alerts could not be written; they are kept"):
+        with pytest.raises(InputError, match=r"alerts could not be written to .*; they are kept"):
             watcher.run(once=True)
     site.output.rmdir()
     site.once()
@@ -88,38 +135,6 @@ def test_the_alert_file_can_be_rotated(site):
     assert len(site.alerts()) == 3
 
 
-def test_two_watchers_never_share_a_state(site):
-    site.write(1)
-    for _ in range(2):  # A new state, then one that exists.
-        with site.watcher(), pytest.raises(InputError, match="in use by another watcher"):
-            site.watcher()
-    with site.watcher() as one, site.watcher(alerts=site.folder / "other.json") as two:
-        assert one.state.path != two.state.path
-
-
-def test_a_newer_or_damaged_state_is_refused_and_left_alone(site):
-    site.write(1)
-    site.once(state=(path := site.folder / "state.db"))
-    with closing(sqlite3.connect(path)) as database:
-        database.execute("PRAGMA user_version = 2")
-    with pytest.raises(InputError, match="upgrade qaeguard"):
-        site.watcher(state=path)
-    path.write_text(text := "my notes\n" * 100)
-    with pytest.raises(InputError, match="not a state file"):
-        site.watcher(state=path)
-    assert path.read_text() == text
-
-
-def test_a_version_1_state_opens_whole(site):
-    """It is two flows into the log, with one alarm not yet reported and one alert unwritten."""
-    with closing(sqlite3.connect(path := site.folder / "state.db")) as database:
-        database.executescript((HERE / "state-v1.sql").read_text())
-    shutil.copy(HERE / "state-v1.conn.txt", site.log)
-    assert site.once(state=path, window=300).tally.read == 1
-    assert site.facts("id") == ["856d097c923b836718b7"] * 2
-    assert site.facts("count") == ["1", "3"]
-
-
 def test_metrics_are_served_on_loopback(site, said):
     site.write(7)
     health = site.once()
@@ -132,7 +147,7 @@ def test_metrics_are_served_on_loopback(site, said):
     assert {"qaeguard_flows_scored_total 7.0", "qaeguard_alarm_rate 1.0"} <= set(lines)
     assert 'qaeguard_alarms_total{verdict="novel"} 7.0' in lines
     assert "7 scored" in health.status()
-    assert "0 rejected, 7 alerts, alarm rate 100% (budget " in health.status()
+    assert " alerts, alarm rate 100% (budget " in health.status()
 
 
 @pytest.mark.parametrize(

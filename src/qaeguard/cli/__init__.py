@@ -11,18 +11,20 @@ import typer
 
 import qaeguard
 from qaeguard.cli import (
+    accept,
     calibrate,
     demo,
     evaluate,
     export,
     hunt,
+    incidents,
     inspect,
     reproduce,
     score,
     train,
     watch,
 )
-from qaeguard.cli.console import Messages, say
+from qaeguard.cli.console import Messages, escape_unencodable, say
 from qaeguard.errors import InputError
 
 app = typer.Typer(
@@ -34,11 +36,13 @@ app = typer.Typer(
 )
 app.command()(demo.demo)
 app.command()(hunt.hunt)
+app.command()(watch.watch)
+app.command()(incidents.incidents)
+app.command()(accept.accept)
 app.command()(train.train)
 app.command()(score.score)
 app.command()(evaluate.evaluate)
 app.command()(calibrate.calibrate)
-app.command()(watch.watch)
 app.command()(inspect.inspect)
 app.command()(export.export)
 app.command()(reproduce.reproduce)
@@ -65,6 +69,7 @@ def main() -> None:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    escape_unencodable()
     log = logging.getLogger("qaeguard")
     log.handlers, log.propagate = [Messages()], False
     log.setLevel(logging.INFO)

@@ -49,40 +49,58 @@ class Config:
     @classmethod
     def load(cls, path: str | os.PathLike[str] | None = None) -> Config:
         """Read a settings file. Without a path, read the usual one if there is one."""
-        if path is None and not os.path.exists(path := usual_path()):  # noqa: PTH110 (It never raises.)
+        file = usual_path() if path is None else Path(path)
+        if path is None and not file.exists():
             return cls()
-        return _Reader(Path(path), _text_of(Path(path))).config()
+        return _Reader(file, _text_of(file)).config()
 
 
-def add_rule(path: Path, rule: Rule) -> None:
-    """Add a rule to a settings file, new or not. Comments stay, and only its owner can read it."""
-    import fcntl
+def add_rule(path: Path, rule: Rule) -> bool:
+    """Add a rule to a settings file, new or not, and tell whether the file lacked it.
 
-    import tomlkit
-
+    Every comment stays, and afterwards only the file's owner can read it.
+    """
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        fcntl.flock(folder, fcntl.LOCK_EX)  # Two people may accept at once.
+    with _locked(path.parent):  # Two people may accept at once.
         text = _text_of(path) if path.exists() else ""
-        _Reader(path, text).config()
-        document = tomlkit.parse(text.replace("\r\n", "\n"))
-        rules = document.get("accept")
-        if isinstance(rules, tomlkit.items.Array):
-            rules.append(rule.to_table())
-            text = document.as_string()
-        else:
-            # At the very end, the rule comes between no comment and the lines that it describes.
-            before = text.replace("\r\n", "\n").rstrip("\n")
-            text = f"{before}\n\n" * bool(before) + tomlkit.dumps({"accept": [rule.to_table()]})
+        if rule in _Reader(path, text).config().rules.rules:
+            return False
+        text = _with_rule(text, rule)
         _Reader(path, text).config()
         with replacing(path) as stream:
             os.fchmod(stream.fileno(), 0o600)
-            if path.exists() and os.geteuid() == 0:  # Under sudo, the watcher must keep its file.
-                os.fchown(stream.fileno(), path.stat().st_uid, path.stat().st_gid)
+            if os.geteuid() == 0:  # Under sudo, the watcher must still be able to read it.
+                owner = (path if path.exists() else path.parent).stat()
+                os.fchown(stream.fileno(), owner.st_uid, owner.st_gid)
             stream.write(text.encode())
+    return True
+
+
+def _with_rule(text: str, rule: Rule) -> str:
+    import tomlkit
+
+    newline = "\r\n" if "\r\n" in text else "\n"
+    document = tomlkit.parse(text := text.replace(newline, "\n"))
+    if isinstance(inline := document.get("accept"), tomlkit.items.Array):
+        inline.append(rule.to_table())
+        text = document.as_string()
+    else:
+        # At the very end, the rule comes between no comment and the lines that it describes.
+        before = text.rstrip("\n") + "\n\n" if text else ""
+        text = before + tomlkit.dumps({"accept": [rule.to_table()]})
+    return text.replace("\n", newline)
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    import fcntl  # Reading needs no POSIX system.
+
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
     finally:
-        os.close(folder)
+        os.close(descriptor)
 
 
 def _text_of(path: Path) -> str:

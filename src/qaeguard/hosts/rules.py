@@ -13,10 +13,12 @@ import numpy as np
 import polars as pl
 
 from qaeguard.errors import InputError
+from qaeguard.hosts.behaviours import BEHAVIOURS
+from qaeguard.hosts.incidents import Incident
 
 # One conversation can be given each of these names in turn, so a rule for one covers all three.
 CONVERSATIONS = ("beacon", "new-peer", "long-connection")
-BEHAVIOURS = (*CONVERSATIONS, "scan", "flood", "brute-force", "upload", "attack", "novel")
+NO_PORT = range(-1, 0)
 _DOMAIN = re.compile(r"(\*\.)?([\w-]+\.)*[\w-]*[a-z][\w-]*")
 _IPV4_IN_IPV6 = bytes(10) + b"\xff\xff"
 
@@ -43,7 +45,9 @@ def parse_peer(value: object) -> Network | str:
 
 
 def parse_ports(value: object) -> range:
-    """Read a port, or a range of them."""
+    """Read a port, a range of them, or `none` for traffic that has no ports, such as ICMP."""
+    if str(value).lower() == "none":
+        return NO_PORT
     found = re.fullmatch(r"([0-9]{1,5})(?: *- *([0-9]{1,5}))?", str(value).strip())
     if not found or not (low := int(found[1])) <= (high := int(found[2] or low)) <= 65_535:
         raise InputError(f"expected a port or a range like 8000-8080, got {value}")
@@ -96,7 +100,7 @@ class Rule:
         host: the addresses or subnets that the traffic comes from.
         peer: the addresses, subnets or domain names that it goes to.
         port: its destination ports.
-        behaviour: the behaviours that are accepted.
+        behaviour: the behaviours that are accepted. Known traffic is never `novel` either.
         until: flows from this time on are no longer accepted.
         note: why the rule exists.
     """
@@ -144,7 +148,7 @@ class Rule:
             )
         if self.behaviour:
             kindred = CONVERSATIONS if set(self.behaviour) & set(CONVERSATIONS) else ()
-            matched &= np.isin(alarms.behaviours, [*self.behaviour, *kindred])
+            matched &= np.isin(alarms.behaviours, [*self.behaviour, *kindred, "novel"])
         if self.until:
             matched &= alarms.times < self.until.timestamp()
         return matched
@@ -152,6 +156,8 @@ class Rule:
 
 def _written(value: Network | range | str) -> str | int:
     match value:
+        case range() if value == NO_PORT:
+            return "none"
         case range():
             return value.start if len(value) == 1 else f"{value.start}-{value[-1]}"
         case IPv4Network() | IPv6Network() if value.num_addresses == 1:
@@ -183,12 +189,11 @@ class Rules:
             covered |= rule._matches(columns)
         return covered
 
-    def accepts(self, incident: Any) -> bool:
+    def accepts(self, incident: Incident) -> bool:
         """Tell whether the rules cover each peer and each port that an incident lists."""
-        peers, ports = list(incident.peers) or [None], list(incident.ports) or [None]
-        names = getattr(incident, "peer_names", {})
+        peers, ports = incident.peers, incident.ports or (None,)
         alarms = pl.DataFrame(
-            [(peer, names.get(peer), port) for peer in peers for port in ports],
+            [(peer, incident.peer_names.get(peer), port) for peer in peers for port in ports],
             {"peer": pl.String, "peer_name": pl.String, "port": pl.Int32},
             orient="row",
         ).with_columns(
@@ -216,7 +221,7 @@ class _Alarms:
 
     @cached_property
     def ports(self) -> np.ndarray:
-        return self._frame["port"].cast(pl.Int32).fill_null(-1).to_numpy()
+        return self._frame["port"].cast(pl.Int32).fill_null(NO_PORT.start).to_numpy()
 
     @cached_property
     def behaviours(self) -> np.ndarray:

@@ -1,139 +1,127 @@
-"""The flows that raised an alarm, in one shape for every sensor, and those that are allowed to."""
+"""Batches of live flows, and a flow model's alarms among them, in one shape for every sensor."""
 
-import re
-import socket
 import time
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from ipaddress import IPv4Network, IPv6Network, ip_network
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from qaeguard.errors import InputError
-from qaeguard.flows import Flows
-from qaeguard.flows.schema.layouts import ARGUS, CICFLOWMETER, IDENTITY, TABLE, ZEEK
-from qaeguard.flows.schema.values import to_time
+from qaeguard.flows import Chunk, Flows
+from qaeguard.flows.schema.connections import SCHEMA
+from qaeguard.hosts.home import Home
+from qaeguard.hosts.packing import pack
+from qaeguard.hosts.rules import Rules
 from qaeguard.model.assessment import BENIGN, Assessment
+from qaeguard.model.model import Model
+from qaeguard.monitor.alerts import eve
+from qaeguard.monitor.alerts.eve import Event
 
-_TEXTS = ("flow_id", "src_ip", "dest_ip", "proto", "community_id", "family")
 _LAST_TIME = 253_402_300_799.0  # The end of the year 9999.
-
-Network = IPv4Network | IPv6Network
-
-
-def with_usual_names(flows: Flows) -> Flows:
-    """Give a plain table's time, addresses and ports the names and types that a sensor's have."""
-    if flows.sensor != TABLE.sensor:
-        return flows
-    usual: dict[str, pl.Series] = {}
-    for column in (*flows.identity, *flows.features):
-        for layout in (ZEEK, ARGUS, CICFLOWMETER):
-            if (name := layout.canonical(column.name)) in IDENTITY:
-                usual.setdefault(name, column)
-    if "time" in usual:
-        usual["time"] = to_time(usual["time"])
-    if "proto" in usual and usual["proto"].dtype.is_numeric():
-        usual["proto"] = usual["proto"].cast(pl.Int32, strict=False)
-    return replace(flows, identity=flows.identity.with_columns(**usual))
+_IDENTITY = {"file": pl.String, "line": pl.Int64, "flow_id": pl.String, "community_id": pl.String}
 
 
-def times_of(flows: Flows) -> pl.Series:
-    """Give each flow's time in seconds; null where it has none that can be a date."""
-    times = flows.identity.get_column("time", default=None)
-    if times is None or not times.dtype.is_numeric():
-        return pl.Series("time", dtype=pl.Float64).extend_constant(None, len(flows))
-    return times.cast(pl.Float64).set(~times.is_between(0, _LAST_TIME), None)
+def load_model(path: Path) -> Model:
+    """Load a model and run it once, so that the first flow does not wait for its kernels."""
+    model = Model.load(path)
+    if model.context:
+        raise InputError(
+            f"{path} was trained with --context, which works in score and evaluate. watch judges "
+            "flows in their context already: give it no model, or one trained without --context"
+        )
+    kinds = {n: pl.Float64 if kind == "number" else pl.String for n, kind in model.features.items()}
+    blank = pl.DataFrame(schema=kinds).clear(1)
+    model.assess(blank)
+    model.explain(blank)
+    return model
 
 
-def alarms_of(flows: Flows, assessment: Assessment) -> pl.DataFrame:
-    """Give the identity, score and verdict of each alarm, and its `row` among the flows.
+def log_clock(flows: Flows) -> float | None:
+    """Give a time that most of the flows have passed, so that no stray time moves it."""
+    return None if flows.connections is None else flows.connections["time"].quantile(0.1)
+
+
+def particulars(flows: Flows, rows: np.ndarray | list[int]) -> pl.DataFrame:
+    """Give the canonical columns of some flows, where each was read, and its `row`.
 
     A flow that is not `timed` gets the present time.
     """
-    rows = np.flatnonzero(assessment.verdict != BENIGN)
-    frame = flows.identity[rows].with_columns(assessment.frame()[rows].get_columns())
-    times = times_of(flows).gather(rows)
-
-    def column(name: str, dtype: type[pl.DataType]) -> pl.Expr:
-        values = pl.col(name) if name in frame.columns else pl.lit(None)
-        return values.cast(dtype, strict=False).alias(name)
-
-    return frame.with_columns(
-        *(column(name, pl.String) for name in _TEXTS),
-        *(column(name, pl.Int32) for name in ("src_port", "dest_port")),
-        time=times.fill_null(time.time()),
-        timed=times.is_not_null(),
-        row=pl.Series(rows),
+    identity = flows.identity[rows]
+    if flows.connections is None:
+        connections = SCHEMA.to_frame().clear(identity.height)
+    else:
+        connections = flows.connections[rows]
+    timed = pl.col("time").is_between(0, _LAST_TIME).fill_null(False)
+    return connections.with_columns(
+        *(
+            identity[name].cast(kind) if name in identity else pl.lit(None, kind).alias(name)
+            for name, kind in _IDENTITY.items()
+        ),
+        time=pl.when(timed).then("time").otherwise(time.time()),
+        timed=timed,
+        row=pl.Series(rows, dtype=pl.Int64),
     )
 
 
-@dataclass(frozen=True)
-class AllowList:
-    """Subnets and destination ports whose alarms are counted, but raise no alert."""
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Some flows, ready to be judged in order.
 
-    sources: tuple[Network, ...] = ()
-    destinations: tuple[Network, ...] = ()
-    ports: tuple[tuple[int, int], ...] = ()
+    Attributes:
+        assessment: the flow model's, if there is one.
+        packed: the flows as the hunter takes them, if they have times and addresses.
+    """
+
+    flows: Flows
+    model: Model | None
+    assessment: Assessment | None
+    packed: np.ndarray | None
 
     @classmethod
-    def parse(
-        cls,
-        sources: Iterable[str] = (),
-        destinations: Iterable[str] = (),
-        ports: Iterable[str] = (),
-    ) -> AllowList:
-        """Read addresses, subnets, ports and port ranges; each text may list several by commas."""
-        return cls(
-            tuple(map(_network, _items(sources))),
-            tuple(map(_network, _items(destinations))),
-            tuple(map(_port_range, _items(ports))),
-        )
+    def of(cls, chunk: Chunk, model: Model | None, home: Home, *, joining: bool) -> Batch:
+        """Parse, score and pack a chunk, on any thread. If `joining`, verdicts are packed too."""
+        flows, assessment, packed = chunk.parse(), None, None
+        if len(flows) and model:
+            assessment = model.assess(flows.features)
+        if len(flows) and flows.connections is not None and not flows.lacking:
+            verdicts = assessment.verdict if assessment and joining else None
+            packed = pack(flows.connections, home, verdicts)
+        return cls(flows, model, assessment, packed)
 
-    def without_allowed(self, alarms: pl.DataFrame) -> pl.DataFrame:
-        """Drop the allowed alarms."""
-        icmp = pl.col("proto").str.contains("(?i)icmp|^(1|58)$").fill_null(False)
-        tests = [pl.col("dest_port").is_between(*span) & ~icmp for span in self.ports]
-        for name, networks in (("src_ip", self.sources), ("dest_ip", self.destinations)):
-            if networks:
-                inside = _inside(alarms[name].drop_nulls().unique(), networks)
-                tests.append(pl.col(name).is_in(pl.Series(inside, dtype=pl.String).implode()))
-        return alarms.filter(~pl.any_horizontal(tests).fill_null(False)) if tests else alarms
+    def alarms(self) -> pl.DataFrame | None:
+        """Give the `particulars`, score and verdict of each flow that is not benign, if any is."""
+        if self.assessment is None or not self.assessment.verdict.any():
+            return None
+        rows = np.flatnonzero(self.assessment.verdict != BENIGN)
+        return particulars(self.flows, rows).hstack(self.assessment.frame()[rows])
 
-
-def _items(texts: Iterable[str]) -> list[str]:
-    return [item for text in texts for item in text.replace(",", " ").split()]
-
-
-def _network(text: str) -> Network:
-    try:
-        return ip_network(text, strict=False)
-    except ValueError:
-        raise InputError(f"expected an address or a subnet like 10.1.0.0/16, got {text}") from None
+    def describe(self, rows: list[int]) -> list[Event]:
+        """Describe flows for alerts, and give the alarms among them a verdict and reasons."""
+        facts: dict[int, dict[str, object]] = {}
+        if self.model and self.assessment:
+            alarms = [row for row in rows if self.assessment.verdict[row] != BENIGN]
+            verdicts = self.assessment.frame()[alarms].iter_rows(named=True)
+            reasons = self.model.explain(self.flows.features[alarms]) if alarms else []
+            for row, verdict, why in zip(alarms, verdicts, reasons, strict=True):
+                texts = [str(reason)[: eve.MAX_TEXT] for reason in why]
+                facts[row] = verdict | {"model": self.model.digest, "reasons": texts}
+        flows = particulars(self.flows, rows).iter_rows(named=True)
+        return [eve.describe(flow, **facts.get(flow["row"], {})) for flow in flows]
 
 
-def _port_range(text: str) -> tuple[int, int]:
-    found = re.fullmatch(r"([0-9]{1,5})(?:-([0-9]{1,5}))?", text)
-    if not found or not (low := int(found[1])) <= (high := int(found[2] or low)) <= 65_535:
-        raise InputError(f"expected a port or a range like 8000-8080, got {text}")
-    return low, high
-
-
-def _inside(addresses: Iterable[str], networks: Iterable[Network]) -> list[str]:
-    """Pick the addresses in any of the networks, many times faster than `ipaddress` would."""
-    prefixes: dict[int, dict[int, set[int]]] = {4: {}, 16: {}}
-    for network in networks:
-        shift, start = network.max_prefixlen - network.prefixlen, int(network.network_address)
-        prefixes[network.max_prefixlen // 8].setdefault(shift, set()).add(start >> shift)
-    inside = []
-    for address in addresses:
-        try:
-            packed = socket.inet_pton(
-                socket.AF_INET6 if ":" in address else socket.AF_INET, address
-            )
-        except OSError, ValueError:
-            continue
-        number = int.from_bytes(packed)
-        if any(number >> shift in starts for shift, starts in prefixes[len(packed)].items()):
-            inside.append(address)
-    return inside
+def not_accepted(alarms: pl.DataFrame, rules: Rules, names: Mapping[str, str]) -> pl.DataFrame:
+    """Leave out the alarms that rules cover. `names` are those of addresses."""
+    if not rules:
+        return alarms
+    named = {peer: names[peer] for peer in alarms["dest_ip"].unique() if peer in names}
+    columns = alarms.select(
+        "time",
+        host="src_ip",
+        peer="dest_ip",
+        peer_name=pl.col("dest_ip").replace_strict(named, default=None, return_dtype=pl.String),
+        port="dest_port",
+        behaviour="verdict",
+    )
+    return alarms.filter(~rules.covers(columns))

@@ -1,14 +1,20 @@
 """How a watcher is doing: counts, lag, and the alarm rate against its budget."""
 
+import logging
 import time
 from collections import Counter
+from dataclasses import replace
 
 import polars as pl
 
 from qaeguard.flows import Tally
+from qaeguard.flows.records import MAX_DAMAGE
 from qaeguard.model.model import Model
 from qaeguard.text import percent
 
+log = logging.getLogger("qaeguard")
+
+_DAMAGE_PERIOD = 3600.0  # Seconds in which `MAX_DAMAGE` damaged rows are described.
 # Alarms are over budget at this multiple of it, given enough of them to rule out chance.
 _EXCESS, _ENOUGH = 3, 20
 # So many hosts' alarms are put down to those hosts, and not to a change in the traffic.
@@ -72,23 +78,54 @@ class Health:
 
     Attributes:
         tally: what became of the rows.
-        alarms: the flows of each verdict but `benign`, including those allowed.
-        allowed: the alarms that the allow-list dropped.
+        alarms: the flows of each of the flow model's verdicts but `benign`, even if allowed.
+        allowed: those of them that rules or allow-lists covered.
+        accepted: the alarms of either model that rules kept out of incidents.
         folded: the alarms that were past the limit on new alerts.
-        alerts: the groups opened.
+        alerts: the incidents and the groups that opened.
+        open_incidents: the incidents that go on now.
         backlog: the bytes on disk that wait to be read.
         caught_up: when nothing was last waiting, by `time.monotonic`.
-        blocked: whether the alert file cannot be written now.
-        model: the model's SHA-256.
+        undelivered: the alerts that wait for each destination, by its key.
+        down: what messages call each destination that takes no alerts now, by its key.
+        rate: the flow model's, if there is one.
+        model: its SHA-256.
     """
 
-    def __init__(self, model: Model) -> None:
-        self.rate, self.model = AlarmRate(model), model.digest
+    def __init__(self, model: Model | None) -> None:
+        self.rate: AlarmRate | None = None
+        self.model: str | None = None
+        if model:
+            self.use(model)
         self.tally = Tally()
         self.alarms: Counter[str] = Counter(attack=0, novel=0)
-        self.allowed = self.folded = self.alerts = self.backlog = 0
-        self.caught_up, self.blocked = time.monotonic(), False
+        self.allowed = self.accepted = self.folded = 0
+        self.alerts = self.open_incidents = self.backlog = 0
+        self.undelivered: dict[str, int] = {}
+        self.down: dict[str, str] = {}
+        self.caught_up = time.monotonic()
         self._last_status = self.caught_up, 0
+        self._damage_until, self._described = 0.0, 0
+
+    def use(self, model: Model) -> None:
+        """Start to measure a flow model's alarms against its budget."""
+        self.rate, self.model = AlarmRate(model), model.digest
+
+    def count(self, tally: Tally) -> None:
+        """Add some rows, and describe the damaged ones up to the hour's limit."""
+        if time.monotonic() >= self._damage_until:
+            self._damage_until, self._described = time.monotonic() + _DAMAGE_PERIOD, 0
+        described = tally.damage[: MAX_DAMAGE - self._described]
+        self._described += len(described)
+        for message in (
+            *described,
+            *(note for note in tally.notes if note not in self.tally.notes),
+        ):
+            log.warning("%s", message)
+        if described and self._described == MAX_DAMAGE:
+            log.warning("Further damaged rows in this hour are only counted.")
+        total = self.tally + replace(tally, damage=())
+        self.tally = replace(total, notes=total.notes[-MAX_DAMAGE:])
 
     @property
     def lag(self) -> float:
@@ -97,23 +134,30 @@ class Health:
 
     def status(self) -> str:
         """Give the status line; the throughput is that since the last call."""
-        now, scored, rate = time.monotonic(), self.tally.kept, self.rate
+        now, scored = time.monotonic(), self.tally.kept
         (then, before), self._last_status = self._last_status, (now, scored)
         speed = (scored - before) / max(now - then, 1e-3)
         waiting = f" ({self.backlog / 1e6:,.1f} MB)" if self.backlog else ""
-        covered = "alarm" if rate.shared else "novel"
         facts = [
             f"{scored:,} scored",
             f"{speed:,.{1 if speed < 10 else 0}f} flows/s",
             f"lag {self.lag:,.1f} s{waiting}",
             f"{self.tally.rejected:,} rejected",
+            f"{self.open_incidents:,} open incidents",
             f"{self.alerts:,} alerts",
-            *[f"{self.folded:,} alarms folded"] * bool(self.folded),
-            f"{covered} rate {percent(rate.value, brief=True)} "
-            f"(budget {percent(rate.budget, brief=True)})",
         ]
-        advice = "Paused: the alert file cannot be written." if self.blocked else rate.advice
-        return f"{', '.join(facts)}. {advice}".rstrip()
+        advice = [
+            f"{self.undelivered[k]:,} alerts wait for {name}." for k, name in self.down.items()
+        ]
+        if self.folded:
+            facts.append(f"{self.folded:,} alarms folded")
+        if rate := self.rate:
+            facts.append(
+                f"{'alarm' if rate.shared else 'novel'} rate {percent(rate.value, brief=True)} "
+                f"(budget {percent(rate.budget, brief=True)})"
+            )
+            advice.append(rate.advice)
+        return f"{', '.join(facts)}. {' '.join(advice)}".rstrip()
 
     def summary(self) -> str:
         """Give the line that ends a run."""
@@ -121,9 +165,17 @@ class Health:
         rows = f"{tally.read:,} rows read, {tally.kept:,} scored, {tally.rejected:,} rejected"
         if tally.skipped:
             rows += f", {tally.skipped:,} skipped as not flows"
-        alarms = f"{self.alarms['attack']:,} attack, {self.alarms['novel']:,} novel"
-        if self.allowed:
-            alarms += f"; {self.allowed:,} allow-listed"
+        if tally.joined:
+            rows += f", {tally.joined:,} joined to another record of their connection"
+        sentences = [rows]
+        if self.model:
+            alarms = f"Alarms: {self.alarms['attack']:,} attack, {self.alarms['novel']:,} novel"
+            if self.allowed:
+                alarms += f"; {self.allowed:,} allow-listed"
+            sentences.append(alarms)
         if self.folded:
-            alarms += f"; {self.folded:,} folded past the alert limit"
-        return f"{rows}. Alarms: {alarms}. Alerts: {self.alerts:,}."
+            sentences.append(f"Alarms folded past the alert limit: {self.folded:,}")
+        if self.accepted:
+            sentences.append(f"Alarms that rules kept out of incidents: {self.accepted:,}")
+        sentences += [f"Alerts: {self.alerts:,}", f"Open incidents: {self.open_incidents:,}"]
+        return ". ".join(sentences) + "."

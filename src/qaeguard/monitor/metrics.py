@@ -28,7 +28,8 @@ class _Collector(Collector):
             ("rows_rejected", "Damaged rows.", tally.rejected),
             ("rows_skipped", "Records that are not flows.", tally.skipped),
             ("alerts", "Alerts raised.", health.alerts),
-            ("alarms_allowed", "Alarms that the allow-list dropped.", health.allowed),
+            ("alarms_allowed", "The flow model's alarms that rules covered.", health.allowed),
+            ("alarms_accepted", "Alarms that rules kept out of incidents.", health.accepted),
             ("alarms_folded", "Alarms past the limit on new alerts.", health.folded),
         ):
             yield CounterMetricFamily(f"qaeguard_{name}", text, count)
@@ -36,16 +37,28 @@ class _Collector(Collector):
         for verdict, count in health.alarms.items():
             alarms.add_metric([verdict], count)
         yield alarms
-        for name, text, value in (
+        blocked = "alerts" in health.down
+        gauges = [
             ("lag_seconds", "Time since nothing was waiting to be read.", health.lag),
             ("backlog_bytes", "Bytes waiting to be read.", health.backlog),
-            ("alarm_rate", "Recent share of flows with an alarm under the budget.", rate.value),
-            ("alarm_budget", "The model's false-alarm budget.", rate.budget),
-            ("drifted", "1 if many hosts alarm far over the budget.", rate.drifted),
-            ("alert_file_blocked", "1 while the alert file cannot be written.", health.blocked),
-        ):
+            ("incidents_open", "Incidents that go on now.", health.open_incidents),
+            ("alert_file_blocked", "1 while the alert file cannot be written.", blocked),
+        ]
+        if rate and health.model:
+            gauges += [
+                ("alarm_rate", "Recent share of flows with an alarm under the budget.", rate.value),
+                ("alarm_budget", "The model's false-alarm budget.", rate.budget),
+                ("drifted", "1 if many hosts alarm far over the budget.", rate.drifted),
+            ]
+            yield InfoMetricFamily("qaeguard_model", "The model in use.", {"sha256": health.model})
+        for name, text, value in gauges:
             yield GaugeMetricFamily(f"qaeguard_{name}", text, float(value))
-        yield InfoMetricFamily("qaeguard_model", "The model in use.", {"sha256": health.model})
+        undelivered = GaugeMetricFamily(
+            "qaeguard_alerts_undelivered", "Records in the outbox.", labels=["destination"]
+        )
+        for destination, count in health.undelivered.items():
+            undelivered.add_metric([destination], count)
+        yield undelivered
 
 
 @contextmanager

@@ -1,81 +1,37 @@
-"""The loop: read, score, group, save the position with the alerts due, then write those."""
+"""The loop: read, judge, save the position with the alerts due, then deliver those."""
 
 import logging
 import os
-import stat
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
-
-import polars as pl
+from typing import NamedTuple
 
 from qaeguard.errors import InputError
-from qaeguard.flows import Chunk, Flows, ReadOptions, Tally
-from qaeguard.flows.records import MAX_DAMAGE
-from qaeguard.flows.schema.mapping import map_columns
-from qaeguard.jobs.inputs import options_for
-from qaeguard.model.assessment import VERDICTS
-from qaeguard.model.model import Model
-from qaeguard.monitor.alarms import AllowList, alarms_of, times_of, with_usual_names
-from qaeguard.monitor.alerts import eve, sink
+from qaeguard.flows import Tally
+from qaeguard.hosts.config import Config, usual_path
+from qaeguard.hosts.destinations import Destinations
+from qaeguard.hosts.home import Home
+from qaeguard.jobs.inputs import Inputs, options_for
+from qaeguard.monitor.alarms import Batch, load_model
 from qaeguard.monitor.alerts.eve import Event
-from qaeguard.monitor.groups import WINDOW, Groups
-from qaeguard.monitor.health import AlarmRate, Health
-from qaeguard.monitor.state import State, default_path
-from qaeguard.monitor.tail.finding import signature
-from qaeguard.monitor.tail.follower import BATCH, Follower
-from qaeguard.monitor.tail.tails import Pipe
+from qaeguard.monitor.alerts.files import AlertFile, StandardOutput, append
+from qaeguard.monitor.alerts.outbox import Destination, Outbox
+from qaeguard.monitor.detection import Detection, warm_up
+from qaeguard.monitor.health import Health
+from qaeguard.monitor.settings import Reloader, Watch
+from qaeguard.monitor.sources import Reading, Sources, is_pipe
+from qaeguard.monitor.state import Changes, State, default_path, files_of
+from qaeguard.monitor.tail.follower import BATCH
+from qaeguard.threads import new_pool
 
 log = logging.getLogger("qaeguard")
 
 _IDLE = 0.01  # Seconds between looks at a quiet log.
 _SAVE_EVERY = 1.0  # Seconds, when no alert is due.
-_RETRY_EVERY = 0.5  # Seconds between attempts on the alert file.
-_DAMAGE_PERIOD = 3600.0  # Seconds in which `MAX_DAMAGE` damaged rows are described.
-_OUTBOX = ("alerts", "unwritten")
-
-
-@dataclass(frozen=True)
-class Watch:
-    """What to watch, and how.
-
-    Attributes:
-        model: the model file; a replacement is taken up.
-        paths: files, folders, globs, pipes or `-`.
-        alerts: the file that alerts are appended to.
-        state: the state file; by default one for these paths and this alert file.
-        archives: folders that rotation moves files to, other than the usual ones.
-        window: the seconds over which a host's alarms make one alert.
-        allow: the alarms that raise no alert.
-    """
-
-    model: Path
-    paths: Sequence[str]
-    alerts: Path | None = None
-    state: Path | None = None
-    archives: Sequence[Path] = ()
-    window: float = WINDOW
-    allow: AllowList = AllowList()  # noqa: RUF009 (It is frozen.)
-
-
-def _load(path: Path) -> tuple[Model, ReadOptions]:
-    """Load a model and run it once, so that the first flow does not wait for its kernels."""
-    model = Model.load(path)
-    kinds = {n: pl.Float64 if kind == "number" else pl.String for n, kind in model.features.items()}
-    blank = pl.DataFrame(schema=kinds).clear(1)
-    model.assess(blank)
-    model.explain(blank)
-    return model, options_for(model)
-
-
-def _is_pipe(name: str) -> bool:
-    try:
-        return name == "-" or stat.S_ISFIFO(Path(name).stat().st_mode)
-    except OSError:
-        return False
+_TRICKLE = 16 << 10  # Bytes of flows in one reading.
+_MAX_UNSAVED = 4 << 20  # Bytes of the hunter's input, so that saving never delays an alert much.
 
 
 def _absolute(path: str | Path) -> Path:
@@ -83,204 +39,214 @@ def _absolute(path: str | Path) -> Path:
     return Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100
 
 
+def _routes(places: Destinations, terminal: Destination | None) -> dict[str, Destination]:
+    """Give each destination under the key of its queue."""
+    routes: dict[str, Destination] = {"alerts": terminal or StandardOutput()}
+    if places.alerts:
+        routes["alerts"] = AlertFile(places.alerts)
+        if terminal:
+            routes["terminal"] = terminal
+    if places.syslog:
+        from qaeguard.monitor.alerts.syslog import Syslog
+
+        routes["syslog"] = Syslog(places.syslog)
+    if places.webhook:
+        from qaeguard.monitor.alerts.webhook import Webhook
+
+        routes["webhook"] = Webhook(places.webhook)
+    return routes
+
+
+class _Prepared(NamedTuple):
+    """A reading, and its chunks as they become batches."""
+
+    reading: Reading
+    batches: Iterator[Batch]
+
+
 class Watcher(ExitStack):
     """One run over live logs. As a context, it closes its files at the end.
 
     Attributes:
-        show: told of each batch of alerts, after the alert file has them.
         stopping: set it, from a signal handler if need be, to end `run`.
     """
 
-    def __init__(self, watch: Watch) -> None:
+    def __init__(self, watch: Watch, terminal: Destination | None = None) -> None:
+        """Open the state and the logs. A `terminal` shows alerts in place of standard output."""
         super().__init__()
-        self.watch, self.stopping = watch, False
-        self.show: Callable[[Sequence[Event]], None] = lambda events: None
-        self._model_seen = signature(watch.model.stat())
-        self.model, options = _load(watch.model)
-        self.health = Health(self.model)
-        piped = [name for name in dict.fromkeys(watch.paths) if _is_pipe(name)]
+        self.watch, self.stopping, self._terminal = watch, False, terminal
+        self._model_file = Reloader(watch.model, "model") if watch.model else None
+        self._config_file = Reloader(_absolute(watch.config or usual_path()), "settings")
+        self.model = load_model(watch.model) if watch.model else None
+        config = Config.load(watch.config)
+        self.health, self._next_save = Health(self.model), 0.0
+        self._positions: Changes = {}  # Of what has been judged since the last save.
+        self._ahead: _Prepared | None = None
+        piped = [name for name in dict.fromkeys(watch.paths) if is_pipe(name)]
         self._paths = [_absolute(name) for name in watch.paths if name not in piped]
         path = watch.state and _absolute(watch.state)
         if path is None and self._paths:
-            path = default_path(map(str, self._paths), watch.alerts)
-        own = [_absolute(p) for p in (watch.model, watch.alerts, path, path and f"{path}-wal") if p]
-        if clash := set(own) & set(self._paths):
+            path = default_path(map(str, self._paths), watch.destinations.alerts)
+        own = [watch.model, self._config_file.path, *(files_of(path) if path else ())]
+        self._own = {_absolute(file) for file in own if file}
+        if clash := self._own.intersection(self._paths):
             raise InputError(f"{clash.pop()} cannot also be a log to watch")
-        if watch.alerts:
-            sink.append(watch.alerts, b"")
+        self._alert_files: set[Path] = set()
+        self._check_alert_file(config)
+        options = options_for(self.model, watch.choices)
         with ExitStack() as opened:
-            self.state = State(path)
-            opened.callback(self.state.close)
-            self._pipes = [opened.enter_context(closing(Pipe(name, options))) for name in piped]
+            self.state = opened.enter_context(State(path))
             archives = [_absolute(folder) for folder in watch.archives]
-            self._follower = Follower(self._paths, options, self.state, archives=archives, own=own)
-            opened.callback(self._follower.close)
-            self._groups = Groups(self.state, watch.window)
+            self.sources = opened.enter_context(
+                Sources(self._paths, piped, options, self.state, archives=archives, own=self._own)
+            )
+            self._pool = opened.enter_context(new_pool(1))
+            self.outbox = opened.enter_context(closing(Outbox(self.state)))
+            self.detection = Detection(self.state, self.health, watch.window)
+            self._configure(config)
+            self._learn_baseline()
             self.push(opened.pop_all())
-        self._outbox: list[Event] = self.state.load(_OUTBOX[0]).get(_OUTBOX[1], [])
-        self._retrying = True  # An earlier run may have written some of the outbox, or half a line.
-        self._next_save = self._damage_until = 0.0
-        self._described = 0
+
+    def _check_alert_file(self, config: Config) -> None:
+        """Refuse an alert file that cannot be written or has another use, and never read it."""
+        path = (self.watch.destinations | config.destinations).alerts
+        if path is None or (path := _absolute(path)) in self._alert_files:
+            return
+        if path in self._own or path in self._paths:
+            raise InputError(f"{path} cannot also be the alert file")
+        append(path, b"")
+        self._own.add(path)
+        self._alert_files.add(path)
+
+    def _configure(self, config: Config) -> None:
+        watch, detection = self.watch, self.detection
+        detection.home = Home.parse(watch.home or config.home)
+        detection.reports.names = config.names
+        self.outbox.route(_routes(watch.destinations | config.destinations, self._terminal))
+        events = detection.obey(config.rules + watch.allowed)
+        home = [str(subnet) for subnet in detection.home.subnets]
+        with self.state.transaction():
+            # `incidents` and `accept` find the settings through the state.
+            self.state.store({("watcher", "config"): str(self._config_file.path)})
+            self.state.store({("watcher", "home"): home})
+            self._save(events)
+
+    def _learn_baseline(self) -> None:
+        """Learn from the baseline, once in the life of a state."""
+        history, paths = self.detection.history, [str(_absolute(p)) for p in self.watch.baseline]
+        if paths and history.baseline is None:
+            baseline = Inputs(paths, choices=self.watch.choices)
+            history.learn(baseline, self.detection.home)
+            log.info("Baseline: %s", baseline.summary("learnt"))
+        elif paths and not set(paths) <= set(history.baseline or ()):
+            log.warning(
+                "--baseline is not used, since this state has learnt from other traffic. "
+                "To start again from it, delete %s.",
+                self.state.path,
+            )
 
     def run(self, *, once: bool = False, tick: Callable[[], None] = lambda: None) -> None:
         """Watch until told to stop, until all pipes end or, with `once`, until nothing is left."""
-        self._begin(once=once)
+        if not once:
+            warm_up()
+        self.sources.begin(once=once)
+        if self._paths:
+            start = "Resuming" if self.sources.logs.resumed else "Starting at the top"
+            log.info("%s; the position is kept in %s", start, self.state.path)
         while not self.stopping:
             busy = self.step()
             tick()
             if busy:
                 continue
-            if self._outbox:
-                if once:
-                    break
-            elif all(pipe.ended for pipe in self._pipes) and (once or not self._paths):
-                self._follower.scan()
+            if self.sources.pipes_ended and (once or not self._paths):
+                self.sources.scan()
                 if not self.step():
                     break
-            time.sleep(_RETRY_EVERY if self._outbox else _IDLE)
-        self.finish()
-
-    def _begin(self, *, once: bool) -> None:
-        resumed = bool(self.state.load("follower"))
-        self._follower.scan()
-        for path in sorted(self._follower.absent):
-            if once and not (resumed and self.state.load("log")):
-                raise InputError(f"{path}: no such file")
-            log.warning("%s matches no file%s.", path, "" if once else " yet; waiting for it")
-        if self._paths:
-            start = "Resuming" if resumed else "Starting at the top"
-            log.info("%s; the position is kept in %s", start, self.state.path)
+            self.outbox.wait(_IDLE)
+        self._finish(all_read=not self.stopping)
 
     def step(self) -> bool:
         """Do one round of work, and tell whether more may be waiting."""
-        if not self._deliver():
-            self.health.backlog = self._follower.backlog
-            return False
-        started = time.monotonic()
-        self._reload()
-        chunks = self._follower.poll()
-        for pipe in self._pipes:
-            chunks += [] if pipe.ended else pipe.read(BATCH)
-        events = [event for chunk in chunks for event in self._score(chunk)]
-        events += self._groups.expire()
-        if events or started >= self._next_save:
+        started, health, history = time.monotonic(), self.health, self.detection.history
+        if config := self._config_file.reload(self._load_config):
+            self._configure(config)
+            log.info("Took up the new settings in %s.", self._config_file.path)
+        if self._model_file:
+            self._model_file.reload(self._take_up_model)
+        current = self._ahead or self._prepare(self.sources.poll())
+        # In a backlog, the next flows are parsed while these are judged.
+        self._ahead = self._prepare(self.sources.poll()) if current.reading.large else None
+        events = self._judge(current) + self.detection.overdue()
+        if events or started >= self._next_save or history.unsaved >= _MAX_UNSAVED:
             self._save(events)
-        health = self.health
-        health.alerts, health.folded = self._groups.opened, self._groups.folded
-        health.backlog = self._follower.backlog
-        if sum(chunk.size for chunk in chunks) < BATCH // 2 and health.backlog < BATCH:
+        self._deliver()
+        health.backlog = self.sources.logs.backlog
+        if not current.reading.large and health.backlog < BATCH:
             health.caught_up = started
-        return self._deliver() and (self._follower.behind or bool(chunks))
+        return history.compact() or current.reading.more
 
-    def finish(self) -> None:
-        """Report the counts of the open groups, and save the position."""
-        if self._deliver():
-            self._save(self._groups.flush())
-        if not self._deliver():
-            kept = "they are kept for the next run" if self.state.path else "they are lost"
-            raise InputError(f"{len(self._outbox):,} alerts could not be written; {kept}")
-        if queued := self._follower.queued:
-            log.warning(
-                "%d files are left for the next run, first %s.", len(queued), queued[0].path
+    def _prepare(self, reading: Reading) -> _Prepared:
+        work = self.detection.prepare(self.model)
+        return _Prepared(reading, (self._pool.map if reading.large else map)(work, reading.chunks))
+
+    def _judge(self, prepared: _Prepared) -> list[Event]:
+        self.detection.hear(prepared.reading.names, at_once=prepared.reading.size > _TRICKLE)
+        events = []
+        for chunk, batch in zip(prepared.reading.chunks, prepared.batches, strict=True):
+            if batch.model or not (lacking := batch.flows.lacking):
+                events += self.detection.take(batch)
+            elif chunk.file in self.watch.paths or Path(chunk.file) in self._paths:
+                raise InputError(f"hosts cannot be followed in {chunk.file}: {lacking}")
+            else:  # Some other table in a folder.
+                rows, note = batch.flows.tally.read, f"Skipped {chunk.file}: {lacking}"
+                self.health.count(Tally(read=rows, skipped=rows, notes=(note,)))
+        self._positions |= prepared.reading.positions
+        return events
+
+    def _finish(self, *, all_read: bool) -> None:
+        """Save everything, and deliver what the destinations take."""
+        events = self._judge(self._ahead) if self._ahead else []
+        events += self._judge(self._prepare(self.sources.flush(logs=all_read)))
+        self._save(events + self.detection.groups.flush())
+        self.outbox.drain()
+        if not self.detection.history.compacted:
+            self.detection.history.checkpoint()
+        self.sources.say_what_is_left()
+        if down := self.outbox.down:
+            waiting = self.outbox.waiting
+            counts = (
+                f"{waiting[key]:,} alerts could not be written to {down[key]}" for key in down
             )
-        for tail in self._follower.tails.values():
-            if tail.ended and tail.offset > tail.position.consumed:
-                log.info(
-                    "%s ends in an unfinished line, left for the next run.", tail.position.path
-                )
-
-    def _score(self, chunk: Chunk) -> list[Event]:
-        flows, health = with_usual_names(chunk.parse()), self.health
-        self._count(flows.tally)
-        if not len(flows):
-            return []
-        assessment = self.model.assess(flows.features)
-        alarms, events = None, []
-        if assessment.verdict.any():
-            for index, verdict in enumerate(VERDICTS[1:], 1):
-                health.alarms[verdict] += int((assessment.verdict == index).sum())
-            every = alarms_of(flows, assessment)
-            alarms = self.watch.allow.without_allowed(every)
-            health.allowed += every.height - alarms.height
-            if alarms.height:
-                events = self._groups.add(alarms, partial(self._describe, flows))
-        health.rate.add(len(flows), alarms)
-        # The log's clock is one that most of its flows have passed, so that no stray time moves it.
-        return events + self._groups.expire(times_of(flows).quantile(0.1))
-
-    def _describe(self, flows: Flows, alarms: pl.DataFrame) -> list[Event]:
-        reasons = self.model.explain(flows.features[alarms["row"]])
-        pairs = zip(alarms.iter_rows(named=True), reasons, strict=True)
-        return [eve.describe(flow, why, self.model.digest) for flow, why in pairs]
-
-    def _count(self, tally: Tally) -> None:
-        if time.monotonic() >= self._damage_until:
-            self._damage_until, self._described = time.monotonic() + _DAMAGE_PERIOD, 0
-        described = tally.damage[: MAX_DAMAGE - self._described]
-        self._described += len(described)
-        for message in (*described, *(n for n in tally.notes if n not in self.health.tally.notes)):
-            log.warning("%s", message)
-        if described and self._described == MAX_DAMAGE:
-            log.warning("Further damaged rows in this hour are only counted.")
-        total = self.health.tally + replace(tally, damage=())
-        self.health.tally = replace(total, notes=total.notes[-MAX_DAMAGE:])
+            kept = "they are kept for the next run" if self.state.path else "they are lost"
+            raise InputError(f"{', and '.join(counts)}; {kept}")
 
     def _save(self, events: list[Event]) -> None:
-        """Save the position, the groups and the alerts as one, so that a crash splits none."""
-        self._outbox, self._next_save = events, time.monotonic() + _SAVE_EVERY
-        changes = self._follower.changes() | self._groups.changes()
-        if events:
-            changes[_OUTBOX] = events
-        if changes:
-            self.state.commit(changes)
+        """Save the position, the hunter and the alerts as one, so that a crash splits none."""
+        self._next_save = time.monotonic() + _SAVE_EVERY
+        with self.state.transaction():
+            self.state.store(self._positions)
+            self.detection.save()
+            self.outbox.add(events)
+        self._positions = {}
 
-    def _deliver(self) -> bool:
-        """Write the saved alerts, and tell whether none is left."""
-        if not self._outbox:
-            return True
-        if path := self.watch.alerts:
-            try:
-                sink.append(path, eve.lines(self._outbox).encode(), again=self._retrying)
-            except OSError as error:
-                if not self.health.blocked:
-                    log.warning(
-                        "%s cannot be written: %s. Reading is paused.", path, error.strerror
-                    )
-                self.health.blocked = self._retrying = True
-                return False
-            if self.health.blocked:
-                log.info("%s can be written again.", path)
-            self.health.blocked = self._retrying = False
-        self.show(self._outbox)
-        self._outbox = []
-        self.state.commit({_OUTBOX: None})
-        return True
+    def _deliver(self) -> None:
+        self.outbox.pump()
+        self.health.undelivered = dict(self.outbox.waiting)
+        self.health.down = {key: str(place) for key, place in self.outbox.down.items()}
 
-    def _reload(self) -> None:
+    def _load_config(self, path: Path) -> Config:
+        config = Config.load(path)
+        self._check_alert_file(config)
+        return config
+
+    def _take_up_model(self, path: Path) -> None:
         """Take up a replaced model, unless it is damaged or cannot score the logs being read."""
-        path = self.watch.model
-        try:
-            seen = signature(path.stat())
-        except OSError:
-            return
-        if seen == self._model_seen:
-            return
-        self._model_seen = seen
-        splitters = [pipe.splitter for pipe in self._pipes]
-        splitters += [tail.splitter for tail in self._follower.tails.values()]
-        try:
-            model, options = _load(path)
-            if None not in (model.sensor, self.model.sensor) and model.sensor != self.model.sensor:
-                raise InputError(f"{path} is now for {model.sensor} flows, not {self.model.sensor}")
-            mappings = [
-                s.mapping and map_columns(s.name, s.mapping.header, options) for s in splitters
-            ]
-        except (InputError, OSError) as error:
-            log.warning("Keeping the model in use: %s", error)
-            return
-        for splitter, mapping in zip(splitters, mappings, strict=True):
-            splitter.options, splitter.mapping = options, mapping
+        assert self.model
+        model = load_model(path)
+        if None not in (model.sensor, self.model.sensor) and model.sensor != self.model.sensor:
+            raise InputError(f"{path} is now for {model.sensor} flows, not {self.model.sensor}")
         if model.digest != self.model.digest:
-            self.model, self._follower.options = model, options
-            self.health.rate, self.health.model = AlarmRate(model), model.digest
+            self.sources.adopt(options_for(model, self.watch.choices))
+            self.model = model
+            self.health.use(model)
             log.info("Took up the new model %s, SHA-256 %s.", path, model.digest)

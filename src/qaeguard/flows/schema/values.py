@@ -145,10 +145,3 @@ def to_category(
         if cleaned != value:
             changes[value] = cleaned
     return cells.replace(changes) if changes else cells
-
-
-def __getattr__(name: str) -> Callable[..., pl.Series]:
-    """Give the monitor `to_time`, which it still imports from here."""
-    if name != "to_time":
-        raise AttributeError(name)
-    return __import__("importlib").import_module("qaeguard.flows.schema.times").to_time

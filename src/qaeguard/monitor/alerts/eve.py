@@ -1,25 +1,35 @@
 """Alerts as Suricata EVE records."""
 
-import hashlib
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 from qaeguard.flows import community_id
-from qaeguard.model.reasons import Reason
+from qaeguard.flows.schema.protocols import NAMES
 
 Event = dict[str, Any]
+# Gives `describe` of some flows of a batch, by their rows.
+Describe = Callable[[list[int]], list[Event]]
 
-# For each kind: the id, in the range that Suricata leaves to local rules, the text and severity.
-_SIGNATURES = {
-    "attack": (1_990_001, "qaeguard: flow classified as an attack", 1),
-    "novel": (1_990_002, "qaeguard: flow unlike the benign traffic", 2),
-    "folded": (1_990_003, "qaeguard: more sources raised alarms than the alert limit allows", 1),
+# For each kind of alert: its id, in the range that Suricata leaves to local rules, and its text.
+SIGNATURES = {
+    "attack": (1_990_001, "flow classified as an attack"),
+    "novel": (1_990_002, "flow unlike the benign traffic"),
+    "folded": (1_990_003, "more sources raised alarms than the alert limit allows"),
+    "beacon": (1_990_011, "host calls a peer again and again"),
+    "scan": (1_990_012, "host scans the network"),
+    "flood": (1_990_013, "host floods a peer"),
+    "brute-force": (1_990_014, "host guesses passwords"),
+    "upload": (1_990_015, "host uploads unusually much"),
+    "long-connection": (1_990_016, "host holds a connection open"),
+    "new-peer": (1_990_017, "host keeps contacting a stranger"),
 }
-_PROTOCOLS = {"1": "ICMP", "6": "TCP", "17": "UDP", "58": "IPv6-ICMP", "132": "SCTP"}
-_MAX_TEXT = 200  # Characters kept of one value from a log.
+SEVERITIES = {"high": 1, "medium": 2, "low": 3}
+MAX_TEXT = 200  # Characters kept of one value from a log.
+_PROTOCOLS = {number: name.upper().replace("IPV6", "IPv6") for number, name in NAMES.items()}
+_ENDS = ("src_ip", "src_port", "dest_ip", "dest_port", "icmp_type", "icmp_code")
 _NUMERIC_ID = re.compile(r"[0-9]{1,18}")
 
 
@@ -28,51 +38,82 @@ def timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="microseconds")[:-6] + "+0000"
 
 
-def describe(flow: Mapping[str, Any], reasons: Sequence[Reason], model: str) -> Event:
-    """Give the part of an alert that describes one flow, a row of `alarms.alarms_of`."""
+def describe(flow: Mapping[str, Any], **facts: object) -> Event:
+    """Give the part of an alert that describes one flow, a row of `alarms.particulars`."""
     event: Event = {"timestamp": timestamp(flow["time"]), "event_type": "alert"}
-    own_id = flow["flow_id"]
+    own_id, proto = flow["flow_id"], flow["proto"]
     if own_id is not None and _NUMERIC_ID.fullmatch(own_id):
         event["flow_id"] = int(own_id)
-    ends = {name: flow[name] for name in ("src_ip", "src_port", "dest_ip", "dest_port")}
-    hashed = flow["community_id"] or community_id(flow["proto"], **ends)
-    proto = flow["proto"] and _PROTOCOLS.get(flow["proto"], flow["proto"].upper())
-    if proto and "ICMP" in proto:
-        ends["icmp_type"], ends["icmp_code"] = ends.pop("src_port"), ends.pop("dest_port")
-    for name, value in (ends | {"proto": proto, "community_id": hashed}).items():
+    ports = ("src_port", "dest_port") if flow["icmp_type"] is None else ("icmp_type", "icmp_code")
+    hashed = community_id(proto, flow["src_ip"], flow["dest_ip"], *(flow[name] for name in ports))
+    fields = {name: flow[name] for name in _ENDS} | {
+        "proto": None if proto is None else _PROTOCOLS.get(proto, str(proto)),
+        "community_id": flow["community_id"] or hashed,
+    }
+    for name, value in fields.items():
         if value is not None:
-            event[name] = value[:_MAX_TEXT] if isinstance(value, str) else value
-    facts = {name: flow[name] for name in ("score", "verdict", "family", "file", "line")}
-    facts |= {"sensor_flow_id": own_id and own_id[:_MAX_TEXT], "model": model}
-    metadata = {name: [str(value)] for name, value in facts.items() if value is not None}
-    if reasons:
-        metadata["reasons"] = [str(reason)[:_MAX_TEXT] for reason in reasons]
-    return event | {"alert": {"metadata": metadata}}
+            event[name] = value[:MAX_TEXT] if isinstance(value, str) else value
+    facts |= {"file": flow["file"], "line": flow["line"]}
+    facts["sensor_flow_id"] = own_id and own_id[:MAX_TEXT]
+    return event | {"alert": {"metadata": _metadata(facts)}}
 
 
-def alert_id(flow: Mapping[str, Any]) -> str:
-    """Name an alert after its first flow, wherever and whenever that is read."""
-    names = ("flow_id", "src_ip", "src_port", "dest_ip", "dest_port", "proto", "line")
-    chunks = [flow[name] for name in (*names, "time" if flow["timed"] else "score")]
-    return hashlib.sha256(repr(chunks).encode()).hexdigest()[:20]
+def _metadata(facts: Mapping[str, object]) -> dict[str, list[str]]:
+    lists = {
+        k: v if isinstance(v, list | tuple) else [v] for k, v in facts.items() if v is not None
+    }
+    return {name: [str(value) for value in values] for name, values in lists.items() if values}
 
 
-def alert(flow: Event, facts: Mapping[str, object], *, folded: bool) -> Event:
-    """Complete what `describe` gave with the facts of its group."""
-    metadata = flow["alert"]["metadata"] | ({"folded": ["true"]} if folded else {})
-    number, signature, severity = _SIGNATURES["folded" if folded else metadata["verdict"][0]]
+def alert(flow: Event, kind: str, severity: str, facts: Mapping[str, object]) -> Event:
+    """Complete what `describe` gave. `kind` is a key of `SIGNATURES`."""
+    number, signature = SIGNATURES[kind]
     return flow | {
         "alert": {
             "action": "allowed",
             "gid": 1,
             "signature_id": number,
             "rev": 1,
-            "signature": signature,
+            "signature": f"qaeguard: {signature}",
             "category": "Potentially Bad Traffic",
-            "severity": severity,
-            "metadata": {name: [str(value)] for name, value in facts.items()} | metadata,
+            "severity": SEVERITIES[severity],
+            "metadata": flow["alert"]["metadata"] | _metadata(facts),
         }
     }
+
+
+def fact(event: Event, name: str) -> str:
+    """Give one of an alert's metadata as text, which is empty if the alert lacks it."""
+    return "; ".join(event["alert"]["metadata"].get(name, ()))
+
+
+def severity(event: Event) -> str:
+    """Give an alert's severity as a word."""
+    return next(word for word, level in SEVERITIES.items() if level == event["alert"]["severity"])
+
+
+def behaviour(event: Event) -> str:
+    """Give an incident's behaviour, or else the flow model's verdict."""
+    return fact(event, "behaviour") or fact(event, "verdict")
+
+
+def status(event: Event) -> str:
+    """Tell why a record was written."""
+    return fact(event, "status") or ("opened" if fact(event, "update") == "0" else "ongoing")
+
+
+def source(event: Event) -> str:
+    """Give the host that an alert is about, with its name if it has one."""
+    if fact(event, "folded"):
+        return "many hosts"
+    address, name = event.get("src_ip", "unknown host"), fact(event, "host_name")
+    return f"{address} ({name})" if name else address
+
+
+def evidence(event: Event) -> str:
+    """Give an incident's evidence, or else the flow model's family and reasons."""
+    reasons = (fact(event, "family"), fact(event, "reasons"))
+    return fact(event, "evidence") or "; ".join(filter(None, reasons))
 
 
 def lines(events: Sequence[Event]) -> str:

@@ -13,8 +13,17 @@ from typing import NamedTuple
 
 _PACKED = re.compile(r"\.(gz|zst|bz2|xz|lz4|zip)$")
 _STAMP = r"[._-]+(\d[\d._:T+-]*|old)"
-# conn.log.1 and conn.log-20240419; conn.2024-04-19-00-00-00.log and conn.00:00:00-01:00:00.log
-_STAMPED = (re.compile(rf"{_STAMP}$"), re.compile(rf"{_STAMP}(?=\.[a-z]+$)"))
+_EXTENSION = r"(?=\.[a-z]+$)"
+# What rotation adds to a log's name. Where Zeek has several loggers, it adds the logger's too.
+_STAMPED = tuple(
+    re.compile(pattern)
+    for pattern in (
+        rf"{_STAMP}$",  # conn.log.1, conn.log-20240419
+        rf"{_STAMP}{_EXTENSION}",  # conn.2024-04-19-00-00-00.log, conn.00:00:00-01:00:00.log
+        rf"\.[\d:_-]{{17,}}-.+{_EXTENSION}",  # conn.00:00:00-01:00:00-logger-1.log
+        rf"__[\d-]+__[\d-]+__.+{_EXTENSION}",  # conn__OPENED__CLOSED__log_suffix=logger-1__.log
+    )
+)
 _DATED = re.compile(r"\d{4}-\d\d-\d\d")
 
 Inode = tuple[int, int]
@@ -45,6 +54,11 @@ def inode(info: os.stat_result) -> Inode:
 def signature(info: os.stat_result) -> tuple[int, ...]:
     """Give what changes when a file is written or replaced."""
     return info.st_ino, info.st_size, info.st_mtime_ns, info.st_ctime_ns
+
+
+def is_packed(path: Path) -> bool:
+    """Tell whether a name is that of a compressed file."""
+    return bool(_PACKED.search(path.name))
 
 
 def find(
@@ -81,7 +95,7 @@ def find(
             with suppress(OSError):
                 info = entry.stat()
                 # A plain file beside the log may yet be compressed, and must be known by then.
-                plain = beside and not _PACKED.search(entry.name)
+                plain = beside and not is_packed(Path(entry.name))
                 wanted = role != Role.ROTATED or plain or info.st_ctime >= since
                 if wanted and stat.S_ISREG(info.st_mode):
                     yield Found(Path(entry.path), role, info)
@@ -102,6 +116,7 @@ def _former_names(name: str) -> list[str]:
 def _archives(folder: Path, given: Sequence[Path], since: float) -> Iterator[Path]:
     """Give the folders that Zeek moves the logs of `folder` to, and the user's."""
     yield from given
+    yield folder / "log-queue"
     roots = [folder, *given]
     if not _DATED.fullmatch(folder.name):
         roots.append(folder.parent)

@@ -3,21 +3,30 @@
 import logging
 import time
 import uuid
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import closing, suppress
 from pathlib import Path
+from typing import Any
 
 from qaeguard.errors import InputError
 from qaeguard.flows import Chunk, NotFlowsError, ReadOptions
 from qaeguard.flows.records import OtherLogError
 from qaeguard.monitor.state import Changes, State
-from qaeguard.monitor.tail.finding import Found, Inode, Role, find, inode, signature
+from qaeguard.monitor.tail.finding import Found, Inode, Role, find, inode, is_packed, signature
 from qaeguard.monitor.tail.positions import HEAD, Position, inherited
-from qaeguard.monitor.tail.tails import Packed, Plain, Tail, UnpackError, open_log
+from qaeguard.monitor.tail.tails import (
+    LINGER,
+    Packed,
+    Plain,
+    Tail,
+    UnpackError,
+    beginning,
+    open_log,
+)
 
 log = logging.getLogger("qaeguard")
 
 BATCH = 4 << 20  # Bytes that one poll reads.
-LINGER = 60.0  # Seconds without a write after which a rotated file is taken to be complete.
 MAX_OPEN = 200  # Further files wait their turn.
 _DAY = 86_400.0
 _SCAN_EVERY = 0.04  # Seconds; longer where listing the folders is slow.
@@ -27,6 +36,7 @@ class Follower:
     """Gives each line of some logs once, wherever rotation has put it.
 
     Attributes:
+        resumed: an earlier run has seen some of the logs.
         behind: the last poll left something to read.
         absent: the paths that stand for no file now.
         queued: the files that cannot be opened yet.
@@ -35,26 +45,41 @@ class Follower:
     def __init__(
         self,
         paths: Sequence[Path],
-        options: ReadOptions,
+        splitter: Callable[[str, Mapping[str, Any] | None, Role], object],
         state: State,
         *,
+        options: ReadOptions | None = None,
+        prefix: str = "",
         archives: Sequence[Path] = (),
         own: Collection[Path] = (),
     ) -> None:
-        """Resume from `state`. Paths are absolute; the files in `own` are never read."""
-        self.options, self._paths, self._archives, self._own = options, paths, archives, own
+        """Resume from a state.
+
+        Args:
+            paths: absolute paths, folders or globs.
+            splitter: makes a file's splitter from its name, its saved state and its role.
+            state: holds the positions.
+            options: how to find the time of a file's first flows, if the logs have flows.
+            prefix: sets the positions apart from another follower's.
+            archives: further folders that rotation moves files to.
+            own: files that are never read.
+        """
+        self._paths, self._archives, self._own = paths, archives, own
+        self._splitter, self._options, self._prefix = splitter, options, prefix
         self.tails: dict[Position, Tail] = {}
         self.behind = False
         self.absent: set[Path] = set()
         self.queued: list[Found] = []
-        self._positions = [Position.restored(saved) for saved in state.load("log").values()]
+        self._positions = list(state.load(f"{prefix}log", Position.restored).values())
+        self.resumed = bool(self._positions)
         # Rotated files from before the horizon are history, or have been read.
-        horizon = state.load("follower").get("horizon")
+        horizon = state.load(f"{prefix}follower").get("horizon")
         self._first, self._horizon = horizon is None, horizon or time.time() - LINGER
         self._changed: dict[str, Position | None] = {}
         self._horizon_changed = self._first
         # The files that need no second look until they change, and the log that each holds.
         self._passed: dict[Inode, tuple[tuple[int, ...], Position | None]] = {}
+        self._beginnings: dict[tuple[int, ...], float] = {}  # Of the files that wait their turn.
         self._said: set[str] = set()
         self._next_scan = 0.0
 
@@ -66,9 +91,11 @@ class Follower:
 
     def changes(self) -> Changes:
         """Give what must be saved so that the chunks given so far are not given again."""
-        changes: Changes = {("log", key): p and p.saved() for key, p in self._changed.items()}
+        changes: Changes = {
+            (f"{self._prefix}log", key): p and p.saved() for key, p in self._changed.items()
+        }
         if self._horizon_changed:
-            changes["follower", "horizon"] = self._horizon
+            changes[f"{self._prefix}follower", "horizon"] = self._horizon
         self._changed, self._horizon_changed = {}, False
         return changes
 
@@ -78,13 +105,22 @@ class Follower:
             self.scan()
         chunks: list[Chunk] = []
         budget, self.behind = BATCH, False
-        for tail in sorted(self.tails.values(), key=lambda tail: tail.file.info.st_mtime):
+        for tail in sorted(self.tails.values(), key=_turn):
             before = tail.offset
             chunks += self._read(tail, budget)
             budget -= tail.offset - before
             self.behind |= not tail.ended or tail.position not in self.tails
             if budget <= 0 or isinstance(tail.file, Packed):
                 break
+        return chunks
+
+    def flush(self) -> list[Chunk]:
+        """Give the NetFlow connections that the open files are holding back."""
+        return [chunk for tail in self.tails.values() for chunk in self._flush(tail)]
+
+    def _flush(self, tail: Tail) -> list[Chunk]:
+        if chunks := tail.flush():
+            self._changed[tail.position.key] = tail.position
         return chunks
 
     def close(self) -> None:
@@ -103,14 +139,17 @@ class Follower:
                 self._changed[position.key] = position
                 return chunks
             packed = isinstance(file, Packed)
+            if _quiet(file.info.st_mtime):
+                chunks += self._flush(tail)
             in_the_way = bool(self.queued) and tail.offset == position.consumed
             in_the_way &= len(self.tails) >= MAX_OPEN
             if packed or (tail.role != Role.NAMED and _quiet(file.info.st_mtime)):
                 final = packed or file.info.st_nlink == 0
-                chunks = tail.finish() if final or tail.role > Role.MATCHED else []
+                chunks += tail.finish() if final or tail.role > Role.MATCHED else []
                 position.status = "done" if final else "settled"
                 self._put_aside(tail)
             elif in_the_way:
+                chunks += self._flush(tail)
                 position.status = "settled"
                 self._put_aside(tail)
             return chunks
@@ -149,20 +188,42 @@ class Follower:
     def scan(self) -> None:
         """Look for new, renamed and changed files."""
         started = time.monotonic()
+        for truncated in [tail for tail in self.tails.values() if not tail.intact()]:
+            self._release(truncated)
         files = self._list()
         self._passed = {key: seen for key, seen in self._passed.items() if key in files}
         opened = {inode(tail.file.info): tail for tail in self.tails.values()}
         for key, tail in opened.items():
             tail.role = files[key].role if key in files else Role.STRAY
-        self.queued = []
-        for key, found in sorted(files.items(), key=lambda item: _urgency(item[1])):
-            known = key in self._passed and self._passed[key][0] == signature(found.info)
-            if not (known or key in opened or self._examine(found)):
-                self.queued.append(found)
+        new = [
+            found
+            for key, found in files.items()
+            if key not in opened
+            and not (key in self._passed and self._passed[key][0] == signature(found.info))
+        ]
+        self._beginnings = {signature(found.info): self._beginning(found) for found in new}
+        self.queued = [
+            found for found in sorted(new, key=self._urgency) if not self._examine(found)
+        ]
         self._first = False
         if not self.queued:
             self._take_stock()
         self._next_scan = started + min(max(_SCAN_EVERY, 20 * (time.monotonic() - started)), 2)
+
+    def _beginning(self, found: Found) -> float:
+        if signature(found.info) in self._beginnings:
+            return self._beginnings[signature(found.info)]
+        if self._options and not (self._first and found.role == Role.ROTATED):
+            with suppress(OSError, InputError):
+                if file := open_log(found.path, unpack=True):
+                    with closing(file):
+                        return beginning(file, self._options, self._positions)
+        return found.info.st_mtime
+
+    def _urgency(self, found: Found) -> tuple[bool, bool, float, float]:
+        """Put a log before its copies, and older files before newer."""
+        began = self._beginnings[signature(found.info)]
+        return found.role != Role.NAMED, is_packed(found.path), began, found.info.st_mtime
 
     def _list(self) -> dict[Inode, Found]:
         inodes = {p.inode for p in self._positions if p.status == "reading"}
@@ -220,7 +281,8 @@ class Follower:
         position.path, position.inode = str(found.path), file.info.st_ino
         position.head, position.status = file.head, "reading"
         self._changed[position.key] = position
-        self.tails[position] = Tail(file, position, self.options, found.role)
+        splitter = self._splitter(position.path, position.splitter, found.role)
+        self.tails[position] = Tail(file, position, splitter, found.role, self._beginning(found))
         return True
 
     def _identify(self, file: Plain | Packed, role: Role) -> tuple[Position | None, bool]:
@@ -241,7 +303,7 @@ class Follower:
                     return position, not (short or (within and position.status == "done"))
                 if tail.covers(head):
                     return position, False
-            elif file.info.st_size < position.consumed:
+            elif file.size < position.consumed:
                 if role != Role.NAMED:  # A copy that lacks the last lines.
                     return position, False
             elif file.holds(position.consumed, position.mark):
@@ -267,8 +329,8 @@ class Follower:
             if position.gone and position.status == "reading":
                 position.status = "missing"
                 log.warning(
-                    "Cannot find the file that was %s; any flows after its line %s are not "
-                    "scored. If rotation moves files to another folder, name it with --archive.",
+                    "Cannot find the file that was %s; anything after its line %s is not "
+                    "read. If rotation moves files to another folder, name it with --archive.",
                     position.path,
                     f"{position.splitter['line'] if position.splitter else 0:,}",
                 )
@@ -281,14 +343,14 @@ def _quiet(modified: float) -> bool:
     return time.time() - modified > LINGER
 
 
-def _urgency(found: Found) -> tuple[bool, bool, float]:
-    """Put a log before its copies, and older files before newer."""
-    return found.role != Role.NAMED, found.path.suffix in (".gz", ".zst"), found.info.st_mtime
+def _turn(tail: Tail) -> tuple[bool, float, float]:
+    """Put older files before newer, and a live log after all that was rotated."""
+    live = tail.role == Role.NAMED and isinstance(tail.file, Plain)
+    return live, tail.began, tail.file.info.st_mtime
 
 
 def _replaced(tail: Tail, file: Plain) -> bool:
     """Tell whether a file has taken the place of a deleted one, as rsync's does."""
     if isinstance(tail.file, Packed):
         return False
-    info = tail.file.stat()
-    return info.st_nlink == 0 and file.info.st_size >= info.st_size
+    return tail.file.stat().st_nlink == 0 and file.size >= tail.file.size

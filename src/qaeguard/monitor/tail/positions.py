@@ -57,16 +57,22 @@ class Position:
 def inherited(head: bytes, inode: int, earlier: Iterable[Position]) -> dict[str, Any] | None:
     """Give the splitter's state for a file that goes on under an earlier file's header.
 
-    A writer does not notice copy-truncate rotation, so it writes no new header; one that does not
-    append leaves zeros in the place of its old lines too.
+    A writer does not notice copy-truncate rotation, so it writes no new header. If it was in the
+    middle of a line, the file starts with the rest of that line.
     """
-    first = head.partition(b"\n")[0].decode(errors="replace")
+    lines = head.decode(errors="replace").split("\n")
+    first, second = lines[0], lines[1] if len(lines) > 2 else None
     for position in sorted(earlier, key=lambda position: position.inode == inode)[::-1]:
         state = position.splitter
         if not state or not (header := state["header"]):
             continue
-        cells = first.split(header["separator"])
-        row = len(cells) == len(header["names"]) and any(map(_NUMBER.fullmatch, cells))
-        if row or (head.startswith(b"\0") and position.inode == inode):
-            return state | {"consumed": 0, "line": 0, "overlong": False}
+        short = len(first.split(header["separator"])) < len(header["names"])
+        goes_on = position.inode == inode if second is None else _is_row(second, header)
+        if _is_row(first, header) or (short and goes_on and not first.startswith("#")):
+            return state | {"consumed": 0, "line": 0, "overlong": False, "pairing": None}
     return None
+
+
+def _is_row(line: str, header: dict[str, Any]) -> bool:
+    cells = line.split(header["separator"])
+    return len(cells) == len(header["names"]) and any(map(_NUMBER.fullmatch, cells))

@@ -1,10 +1,15 @@
 """Reading one file or pipe from a position on, as it grows."""
 
+import math
 import os
 import select
-from collections.abc import Iterator
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from qaeguard.errors import InputError
 from qaeguard.flows import Chunk, NotFlowsError, ReadOptions, Splitter
@@ -12,8 +17,10 @@ from qaeguard.flows.formats.frames import PARQUET_MAGIC
 from qaeguard.flows.formats.packets import CAPTURE_MAGICS
 from qaeguard.flows.io.sources import ZIP_MAGIC, compressed, open_sources
 from qaeguard.monitor.tail.finding import Role
-from qaeguard.monitor.tail.positions import HEAD, MARK, Position
+from qaeguard.monitor.tail.positions import HEAD, MARK, Position, inherited
 
+LINGER = 60.0  # Seconds without a write after which a log is taken to have no more to say.
+_ZEROS_BLOCK = 64 << 10
 _PIPE_PAUSE = 0.002  # A pipe holds little, so its writer gets this many seconds to refill it.
 
 
@@ -22,20 +29,44 @@ class UnpackError(InputError):
 
 
 class Plain:
-    """An open, uncompressed file. It stays readable when it is renamed or deleted."""
+    """An open, uncompressed file. It stays readable when it is renamed or deleted.
+
+    After copy-truncate rotation, a writer that does not append leaves zeros in the place of its
+    old lines. They are no part of the log, so offsets count from their end.
+
+    Attributes:
+        zeros: how many of them there are.
+    """
 
     def __init__(self, path: Path) -> None:
         self._file = path.open("rb", buffering=0)
         self.info = self.stat()
+        self.zeros = self._count_zeros()
         self.head = self.at(0, HEAD)
+
+    def _count_zeros(self) -> int:
+        try:
+            start = self._file.seek(0, os.SEEK_DATA)
+        except OSError:  # The file is empty, or the file system keeps no holes.
+            start = 0
+        while block := os.pread(self._file.fileno(), _ZEROS_BLOCK, start):
+            start += len(block) - len(text := block.lstrip(b"\0"))
+            if text:
+                break
+        return start
 
     def stat(self) -> os.stat_result:
         """Give the file's present size, times and links."""
         return os.fstat(self._file.fileno())
 
+    @property
+    def size(self) -> int:
+        """The bytes that the log has now."""
+        return max(self.stat().st_size - self.zeros, 0)
+
     def at(self, offset: int, size: int) -> bytes:
         """Read up to `size` bytes."""
-        return os.pread(self._file.fileno(), size, offset)
+        return os.pread(self._file.fileno(), size, self.zeros + offset)
 
     def holds(self, end: int, content: bytes) -> bool:
         """Tell whether the bytes before offset `end` are `content`."""
@@ -52,7 +83,7 @@ class Packed:
     def __init__(self, path: Path, info: os.stat_result) -> None:
         self.info, self._sources = info, open_sources(str(path), found=True)
         self._source = next(self._sources)
-        first = next(self._source.blocks, b"")
+        first = next(filter(None, (block.lstrip(b"\0") for block in self._source.blocks)), b"")
         self.head, self._end = first[:HEAD], 0
         self._blocks: Iterator[bytes] = chain([first], self._source.blocks)
 
@@ -86,21 +117,38 @@ def open_log(path: Path, *, unpack: bool) -> Plain | Packed | None:
     return Packed(path, file.info) if unpack else None
 
 
+def beginning(file: Plain | Packed, options: ReadOptions, earlier: Iterable[Position]) -> float:
+    """Give the time of a file's first flows or, if they have none, the file's own.
+
+    Files are read in this order, since copying and compressing change a file's own time.
+    """
+    with suppress(InputError):
+        state = inherited(file.head, file.info.st_ino, earlier)
+        splitter = Splitter("", replace(options, features=False, expect=None), state, pair=False)
+        for chunk in splitter.feed(file.head):
+            if (connections := chunk.parse().connections) is not None:
+                ends = connections["time"] + connections["duration"].fill_null(0)
+                if (middle := ends.quantile(0.5)) is not None:
+                    return middle
+    return file.info.st_mtime
+
+
 class Tail:
     """An open file that is being cut into chunks. Its position follows the chunks given.
 
     Attributes:
+        splitter: a `Splitter`, or a `NameSplitter`.
         role: what its present name makes it.
+        began: the time of its first flows.
         ended: the last read met the end of the file.
     """
 
     def __init__(
-        self, file: Plain | Packed, position: Position, options: ReadOptions, role: Role
+        self, file: Plain | Packed, position: Position, splitter: Any, role: Role, began: float
     ) -> None:
-        self.file, self.position, self.role, self.ended = file, position, role, False
-        # Any text with commas looks like a table, so a glob's match must be expected to be one.
-        tables = role != Role.MATCHED or not options.expect or options.expect[0] in (None, "table")
-        self.splitter = Splitter(position.path, options, position.splitter, tables=tables)
+        self.file, self.position, self.splitter = file, position, splitter
+        self.role, self.began, self.ended = role, began, False
+        self._flushed = False
         self.offset = position.consumed
         self._recent = position.mark  # From the start of the mark to `offset`.
 
@@ -121,7 +169,7 @@ class Tail:
     def left(self) -> int:
         """The bytes on disk that are not yet read."""
         file = self.file
-        return file.left if isinstance(file, Packed) else max(file.stat().st_size - self.offset, 0)
+        return file.left if isinstance(file, Packed) else max(file.size - self.offset, 0)
 
     def read(self, size: int) -> list[Chunk] | None:
         """Give the chunks that about `size` more bytes complete; None if the file was truncated."""
@@ -131,7 +179,7 @@ class Tail:
             data, self.ended = block or b"", block is None
         else:
             file.info = file.stat()
-            data = file.at(self.offset, min(size, max(file.info.st_size - self.offset, 0)))
+            data = file.at(self.offset, min(size, max(file.size - self.offset, 0)))
             head = file.at(0, HEAD)
             if not self.intact():  # Checked last, so that it vouches for both reads.
                 return None
@@ -139,10 +187,18 @@ class Tail:
         if not data:
             return []
         if not self.offset and data.startswith((PARQUET_MAGIC, *CAPTURE_MAGICS, ZIP_MAGIC)):
-            raise NotFlowsError(f"{position.path} is no text log; use qaeguard score for it")
+            raise NotFlowsError(
+                f"{position.path} is no text log; use qaeguard hunt or score for it"
+            )
         self.offset += len(data)
         self._recent += data
+        self._flushed = False
         return self._advance(self.splitter.feed(data))
+
+    def flush(self) -> list[Chunk]:
+        """Give the NetFlow connections that are held back for records that may yet come."""
+        flushed, self._flushed = self._flushed, True
+        return [] if flushed else self._advance(self.splitter.flush())
 
     def finish(self) -> list[Chunk]:
         """Give the last line, even without a line break."""
@@ -159,9 +215,10 @@ class Tail:
 class Pipe:
     """Standard input or a named pipe. It has no position."""
 
-    def __init__(self, name: str, options: ReadOptions) -> None:
+    def __init__(self, name: str, splitter: Splitter) -> None:
         self._descriptor = os.dup(0) if name == "-" else os.open(name, os.O_RDONLY | os.O_NONBLOCK)
-        self.splitter, self.ended = Splitter(name, options), False
+        self.splitter, self.ended = splitter, False
+        self._flush_at = math.inf
 
     def read(self, size: int) -> list[Chunk]:
         """Give the chunks that the bytes now ready complete."""
@@ -169,7 +226,13 @@ class Pipe:
         self.ended = data is None
         if data is None:
             return self.splitter.close()
-        return self.splitter.feed(data) if data else []
+        if data:
+            self._flush_at = time.monotonic() + LINGER
+            return self.splitter.feed(data)
+        if time.monotonic() < self._flush_at:
+            return []
+        self._flush_at = math.inf
+        return self.splitter.flush()
 
     def close(self) -> None:
         """Close the pipe."""

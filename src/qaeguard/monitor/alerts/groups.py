@@ -1,30 +1,33 @@
-"""From alarms to few alerts: one for each source host and time window."""
+"""Few alerts for the flow model's alarms that join no incident: one for each source and window.
 
+An incident belongs to a home host, so these are alarms from outside or from an unknown source.
+"""
+
+import hashlib
 import time
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from qaeguard.monitor.alerts import eve
-from qaeguard.monitor.alerts.eve import Event
+from qaeguard.monitor.alerts.eve import Describe, Event
 from qaeguard.monitor.state import Changes, State
 
-WINDOW = 300.0
+WINDOW = 86_400.0
 MAX_GROUPS = 10_000  # Past this, the oldest group is closed early.
 # New alerts a second, and how many may come at once. Alarms past this share one alert.
 RATE, BURST = 1_000, 20_000
 _FOLDED = "*"  # That alert's place in the table; a host's starts with a space.
-
-# Gives `eve.describe` of each of some rows of the alarms.
-Describe = Callable[[pl.DataFrame], list[Event]]
+_SEVERITIES = {"attack": "high", "novel": "medium", "folded": "high"}
 
 
 @dataclass(eq=False)
 class Group:
-    """The alarms of one host in one window.
+    """The alarms of one host in one window. The field names are part of the state's format.
 
     Attributes:
         key: its place in the table.
@@ -52,10 +55,23 @@ class Group:
 
     def report(self) -> Event:
         """Give the alert as it stands."""
-        facts = {"id": self.id, "update": self.updates, "count": self.count}
-        times = {"first_seen": eve.timestamp(self.first), "last_seen": eve.timestamp(self.last)}
+        folded = self.key == _FOLDED
+        facts = {
+            "id": self.id,
+            "update": self.updates,
+            "count": self.count,
+            "first_seen": eve.timestamp(self.first),
+            "last_seen": eve.timestamp(self.last),
+            "folded": "true" if folded else None,
+        }
         self.reported, self.updates = self.count, self.updates + 1
-        return eve.alert(self.flow, facts | times, folded=self.key == _FOLDED)
+        kind = "folded" if folded else eve.fact(self.flow, "verdict")
+        return eve.alert(self.flow, kind, _SEVERITIES[kind], facts)
+
+    @classmethod
+    def restored(cls, saved: dict[str, Any]) -> Group:
+        """Read a group from the state."""
+        return cls(**saved)
 
 
 class Groups:
@@ -71,7 +87,8 @@ class Groups:
         now = time.monotonic()
         # Each group with the time, by this machine's clock, at which it closes at the latest.
         self._open = OrderedDict(
-            (key, (Group(**saved), now + window)) for key, saved in state.load("group").items()
+            (key, (group, now + window))
+            for key, group in state.load("group", Group.restored).items()
         )
         self._changed: set[str] = set()
         self._tokens, self._refilled = float(BURST), now
@@ -86,7 +103,7 @@ class Groups:
         return {("group", key): vars(held[key][0]) if key in held else None for key in changed}
 
     def add(self, alarms: pl.DataFrame, describe: Describe) -> list[Event]:
-        """Count alarms, as `alarms.alarms_of` gives them, and give the alerts that are due."""
+        """Count alarms, as `Batch.alarms` gives them, and give the alerts that are due."""
         now = time.monotonic()
         self._tokens = min(self._tokens + RATE * (now - self._refilled), BURST)
         self._refilled = now
@@ -94,16 +111,16 @@ class Groups:
             key=" " + pl.col("src_ip").fill_null("").str.head(200),
             rank=pl.col("score") + (pl.col("verdict") == "attack"),
         )
-        batch = _Batch(alarms)
+        effects = _Effects(alarms)
         unplaced = np.ones(alarms.height, bool)
         for key, rows in self._hosts(alarms):
-            unplaced[rows[: self._place(key, rows, batch)]] = False
+            unplaced[rows[: self._place(key, rows, effects)]] = False
         if len(rows := np.flatnonzero(unplaced)):
             self.folded += len(rows)
             group = self._open[_FOLDED][0] if _FOLDED in self._open else None
-            batch.count(group or self._start(_FOLDED, rows[0], batch), rows)
-        self._changed.update(group.key for group in batch.touched)
-        return batch.alerts(describe)
+            effects.count(group or self._start(_FOLDED, rows[0], effects), rows)
+        self._changed.update(group.key for group in effects.touched)
+        return effects.alerts(describe)
 
     def _hosts(self, alarms: pl.DataFrame) -> list[tuple[str, np.ndarray]]:
         """Give the rows of each host that has a group or may get one, the loudest first."""
@@ -121,30 +138,30 @@ class Groups:
         ends = hosts["len"].cum_sum().to_list()
         return list(zip(hosts["key"], np.split(rows, ends), strict=False))
 
-    def _place(self, key: str, rows: np.ndarray, batch: _Batch) -> int:
+    def _place(self, key: str, rows: np.ndarray, effects: _Effects) -> int:
         """Count one host's alarms into its windows, and give how many found a place."""
         # Logs are not in time order: a late flow joins the window that is open.
-        clock = np.maximum.accumulate(batch.times[rows])
+        clock = np.maximum.accumulate(effects.times[rows])
         done = 0
         if key in self._open and self.window:
             group = self._open[key][0]
             if done := int(clock.searchsorted(group.end)):
-                batch.count(group, rows[:done])
+                effects.count(group, rows[:done])
         while done < len(rows) and self._tokens >= 1:
             self._tokens -= 1
-            group = self._start(key, rows[done], batch)
+            group = self._start(key, rows[done], effects)
             stop = max(int(clock.searchsorted(group.end)) if self.window else 0, done + 1)
-            batch.count(group, rows[done:stop])
+            effects.count(group, rows[done:stop])
             done = stop
         return done
 
-    def _start(self, key: str, row: int, batch: _Batch) -> Group:
+    def _start(self, key: str, row: int, effects: _Effects) -> Group:
         if key in self._open:
-            batch.due[self._open.pop(key)[0]] = None
-        seen = float(batch.times[row])
+            effects.due[self._open.pop(key)[0]] = None
+        seen = float(effects.times[row])
         group = Group(key, "", seen + self.window, seen, seen)
         self._open[key] = group, time.monotonic() + self.window
-        batch.firsts[group], batch.due[group] = int(row), None
+        effects.firsts[group], effects.due[group] = int(row), None
         self.opened += 1
         return group
 
@@ -169,7 +186,14 @@ class Groups:
         return [group.report() for group in grown]
 
 
-class _Batch:
+def _alert_id(flow: Mapping[str, Any]) -> str:
+    """Name an alert after its first flow, wherever and whenever that is read."""
+    names = ("flow_id", "src_ip", "src_port", "dest_ip", "dest_port", "proto", "line")
+    values = [flow[name] for name in (*names, "time" if flow["timed"] else "score")]
+    return hashlib.sha256(repr(values).encode()).hexdigest()[:20]
+
+
+class _Effects:
     """What one batch of alarms does to the groups, so that flows are described together."""
 
     def __init__(self, alarms: pl.DataFrame) -> None:
@@ -193,12 +217,12 @@ class _Batch:
 
     def alerts(self, describe: Describe) -> list[Event]:
         if self._worst:
-            flows = describe(self._alarms[list(self._worst.values())])
+            flows = describe(self._alarms["row"].gather(list(self._worst.values())).to_list())
             for group, flow in zip(self._worst, flows, strict=True):
                 group.flow = flow
         if self.firsts:
             firsts = self._alarms[list(self.firsts.values())].iter_rows(named=True)
             for group, first in zip(self.firsts, firsts, strict=True):
-                group.id = eve.alert_id(first)
+                group.id = _alert_id(first)
         due = sorted((g for g in self.due if g.count > g.reported), key=lambda g: g.first)
         return [group.report() for group in due]
