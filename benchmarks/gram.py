@@ -27,18 +27,24 @@ def qaeguard_gram(x: np.ndarray) -> np.ndarray:
     return qaeguard.TrainableQuantumKernel(zz_feature_map(x.shape[1])).evaluate(x)
 
 
+def pennylane_zz_map(x: np.ndarray) -> None:
+    """Apply the gates of `zz_feature_map` for all rows at once."""
+    wires = range(x.shape[1])
+    for _ in range(2):
+        for wire in wires:
+            qml.Hadamard(wire)
+            qml.PhaseShift(2 * x[:, wire], wire)
+        for i, j in combinations(wires, 2):  # One gate for Qiskit's CX, P, CX.
+            qml.IsingZZ(2 * (np.pi - x[:, i]) * (np.pi - x[:, j]), (i, j))
+
+
 def pennylane_gram(x: np.ndarray) -> np.ndarray:
     """Broadcast all rows through `default.qubit`, then take one matrix product."""
     wires = range(x.shape[1])
 
     @qml.qnode(qml.device("default.qubit", wires=wires), diff_method=None)
     def circuit() -> object:
-        for _ in range(2):
-            for wire in wires:
-                qml.Hadamard(wire)
-                qml.PhaseShift(2 * x[:, wire], wire)
-            for i, j in combinations(wires, 2):  # One gate for Qiskit's CX, P, CX.
-                qml.IsingZZ(2 * (np.pi - x[:, i]) * (np.pi - x[:, j]), (i, j))
+        pennylane_zz_map(x)
         return qml.state()
 
     states = circuit()

@@ -45,7 +45,7 @@ class Counting(Simulator):
         self.circuits["latent"] += len(outcomes := super().latent(*arguments))
         return outcomes
 
-    def fidelity(self, feature_map: Circuit, a: np.ndarray) -> np.ndarray:
+    def fidelity(self, feature_map: Circuit, a: np.ndarray, b: None = None) -> np.ndarray:
         self.circuits["kernel"] += len(a) * (len(a) - 1) // 2
         return super().fidelity(feature_map, a)
 

@@ -7,27 +7,35 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from qaeguard.choices import Choices as Choices
     from qaeguard.errors import InputError as InputError
     from qaeguard.estimators.detector import Detector as Detector
     from qaeguard.estimators.detector import load as load
+    from qaeguard.estimators.kernels import ProjectedQuantumKernel as ProjectedQuantumKernel
+    from qaeguard.estimators.kernels import TrainableQuantumKernel as TrainableQuantumKernel
     from qaeguard.estimators.qsvc import QSVC as QSVC
-    from qaeguard.estimators.qsvc import TrainableQuantumKernel as TrainableQuantumKernel
     from qaeguard.estimators.transformers import AmplitudeEncoder as AmplitudeEncoder
     from qaeguard.estimators.transformers import QuantumAutoencoder as QuantumAutoencoder
     from qaeguard.flows import Flows as Flows
     from qaeguard.flows import read as read
     from qaeguard.jobs.hunting import hunt as hunt
     from qaeguard.model.model import Model as Model
+    from qaeguard.quantum.diagnostics import KernelDiagnostics as KernelDiagnostics
+    from qaeguard.quantum.diagnostics import diagnose as diagnose
 
 _HOMES = {
     "AmplitudeEncoder": "estimators.transformers",
+    "Choices": "choices",
     "Detector": "estimators.detector",
     "Flows": "flows",
     "InputError": "errors",
+    "KernelDiagnostics": "quantum.diagnostics",
     "Model": "model.model",
+    "ProjectedQuantumKernel": "estimators.kernels",
     "QSVC": "estimators.qsvc",
     "QuantumAutoencoder": "estimators.transformers",
-    "TrainableQuantumKernel": "estimators.qsvc",
+    "TrainableQuantumKernel": "estimators.kernels",
+    "diagnose": "quantum.diagnostics",
     "hunt": "jobs.hunting",
     "load": "estimators.detector",
     "read": "flows",

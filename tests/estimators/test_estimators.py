@@ -17,10 +17,10 @@ from qaeguard import (
     AmplitudeEncoder,
     Detector,
     InputError,
+    ProjectedQuantumKernel,
     QuantumAutoencoder,
     TrainableQuantumKernel,
 )
-from qaeguard.estimators.kernels import ProjectedQuantumKernel
 
 
 @parametrize_with_checks(

@@ -17,10 +17,16 @@ from sklearn.datasets import make_blobs, make_moons
 from sklearn.model_selection import GridSearchCV
 from sklearn.svm import SVC
 
-from qaeguard import QSVC, Detector, InputError, QuantumAutoencoder
+from qaeguard import (
+    QSVC,
+    Detector,
+    InputError,
+    ProjectedQuantumKernel,
+    QuantumAutoencoder,
+    TrainableQuantumKernel,
+)
 from qaeguard.devices import open_device
 from qaeguard.devices.translate import from_qiskit
-from qaeguard.estimators.kernels import ProjectedQuantumKernel, TrainableQuantumKernel
 from qaeguard.quantum.diagnostics import target_alignment
 from qaeguard.training import svm
 from qaeguard.training.kernel import Problem, alignment_loss
@@ -216,6 +222,8 @@ def test_a_qiskit_backend_runs_with_its_own_noise():
         (TrainableQuantumKernel(loss="hinge"), "svc or alignment"),
         (ProjectedQuantumKernel(gamma="scale"), "positive number"),
         (QSVC(FidelityStatevectorKernel(feature_map=z_feature_map(2))), "pass its feature map"),
+        (TrainableQuantumKernel(from_qiskit(z_feature_map(2)), []), r"weights=\.\.\."),
+        (QuantumAutoencoder(ansatz=from_qiskit(real_amplitudes(2))), "an ansatz has no inputs"),
         (QSVC("rbf"), "affine, zz"),
         (GridSearchCV(QSVC(), {"kernel": [zz_feature_map(2)]}), r"from_qiskit\(circuit\)"),
         (GridSearchCV(Detector(), {"ansatz": [real_amplitudes(2)]}), r"inputs=\(\)"),

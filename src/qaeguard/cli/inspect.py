@@ -56,7 +56,7 @@ def _show_diagnostics(model: Model, files: list[str], rows: int, seed: int) -> N
     leading = ", ".join(f"{value:.3f}" for value in found.spectrum[:5].clip(0))
     difference = (
         f"{found.geometric_difference:.2f} from the nearest RBF kernel on the amplitudes; "
-        f"far below √flows = {sampled**0.5:.1f}, a classical kernel learns as well"
+        f"if that is far below √flows = {sampled**0.5:.1f}, the RBF kernel learns as well"
     )
     show(
         [

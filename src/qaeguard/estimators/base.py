@@ -16,6 +16,7 @@ from qaeguard.features.tables import conform
 from qaeguard.model.settings import Settings
 from qaeguard.quantum.ansatz import Ansatz
 from qaeguard.quantum.executor import Executor, Simulator
+from qaeguard.training.sampling import merge_repeats
 
 # Woken for the small products here, BLAS threads would spin through the simulator's own work.
 one_blas_thread = ThreadpoolController().wrap(limits=1, user_api="blas")
@@ -66,7 +67,7 @@ def merged(matrix: np.ndarray, sample_weight: Any) -> tuple[np.ndarray, np.ndarr
     """Return a matrix's distinct rows that have weight, in a fixed order, and their weights."""
     frame = pl.DataFrame(matrix, orient="row")
     frame = frame.with_columns(weight=weights_of(sample_weight, len(matrix)))
-    distinct = frame.group_by(pl.exclude("weight")).sum().filter(pl.col("weight") > 0)
+    distinct = merge_repeats(frame).drop("row").filter(pl.col("weight") > 0)
     table = distinct.sort(pl.all()).to_numpy(order="c", writable=True)
     return table[:, :-1], table[:, -1]
 
@@ -96,6 +97,13 @@ def executor_of(backend: Any, settings: Settings) -> Executor:
 def ansatz_of(circuit: Any, **roles: Any) -> Ansatz:
     """Return an `Ansatz`, or a Qiskit circuit with the `roles` of its parameters, as an ansatz."""
     if isinstance(circuit, Ansatz):
+        if roles.get("weights") is not None:
+            raise InputError(
+                "a translated circuit has its weights already, so it takes no "
+                "training_parameters; pass them as from_qiskit(circuit, weights=...)"
+            )
+        if "inputs" in roles and circuit.n_inputs:
+            raise InputError("an ansatz has no inputs; pass from_qiskit(circuit, inputs=())")
         return circuit
     from qaeguard.devices.translate import from_qiskit
 
