@@ -262,7 +262,7 @@ def test_files_give_the_same_names_in_blocks_of_any_size(written, tmp_path, monk
     monkeypatch.setattr(sources, "BLOCK", 500)
     records = [answer(f"{n}.example", f"203.0.113.{n}") for n in range(40)]
     (tmp_path / "conn.log").touch()
-    (tmp_path / "dns.log").write_bytes(written(records).rstrip(b"\n"))
+    (tmp_path / "dns.log").write_bytes(written(records) + b'{"answers": [')
     (tmp_path / "dhcp.log.gz").write_bytes(gzip.compress(written([lease(MAC, CAMERA)])))
     (tmp_path / "ssl.log.gz").write_bytes(gzip.compress(written(records))[:50])
     hunter = Hunter()
@@ -270,4 +270,4 @@ def test_files_give_the_same_names_in_blocks_of_any_size(written, tmp_path, monk
     assert read == {str(tmp_path / "dns.log"), str(tmp_path / "dhcp.log.gz")}
     assert dict(hunter.names) == {f"203.0.113.{n}": f"{n}.example" for n in range(40)}
     assert hunter.machines
-    assert "Some names are missing" in caplog.text
+    assert "ssl.log.gz is cut short" in caplog.text and "dns.log has 1 damaged row" in caplog.text

@@ -49,7 +49,7 @@ def hunt(
             earlier,
             Home.parse(home or settings.home),
             settings,
-            model=model and Model.load(model),
+            model=Model.load(model) if model else None,
             cluster=cluster,
         )
     present(findings, as_json=as_json, report=report)

@@ -7,6 +7,7 @@ import polars as pl
 
 from qaeguard.flows.formats.delimited import count, parse_delimited
 from qaeguard.flows.formats.jsonlines import parse_json
+from qaeguard.flows.records import Tally
 from qaeguard.flows.schema.header import NESTED, Header
 from qaeguard.flows.schema.times import to_time
 from qaeguard.hosts import addresses
@@ -44,6 +45,8 @@ _LINKING = ("orig_l2_addr", "src_mac", "src_macs")
 _HEADER = re.compile(rb"^#fields\t([^\r\n]*)", re.MULTILINE)
 _MAC = r"(?i)((?:[0-9a-f]{2}:){5}[0-9a-f]{2})"
 
+type _Records = tuple[pl.DataFrame, int]  # The sound ones, and the number of damaged lines.
+
 
 def last_header(data: bytes) -> bytes:
     """Return the last `#fields` line in some lines of a log, which the next ones need, if any."""
@@ -51,38 +54,42 @@ def last_header(data: bytes) -> bytes:
     return data[start : data.find(b"\n", start) + 1] if start >= 0 else b""
 
 
-def sightings_in(data: bytes, home: Home) -> list[Sighting]:
-    """Return what some whole lines of a log say about addresses. Damaged lines say nothing.
+def read_sightings(data: bytes, home: Home) -> tuple[list[Sighting], int]:
+    """Return what some whole lines of a log say about addresses, and how many are damaged.
 
     Args:
         data: JSON lines, or Zeek's TSV from a `#fields` line on. Other records may be among them.
         home: only its addresses are leased, and only its resolvers confirm a name.
     """
     before, *sections = _HEADER.split(data) if b"#" in data else [data]
-    tables = [_json_records(before)]
-    tables += map(_tsv_records, sections[::2], sections[1::2], strict=True)
-    return [
-        Sighting(*row)
-        for records in tables
-        if records is not None and records.height
-        for row in _sightings(records, home).iter_rows()
-    ]
+    tables = [_json_records(before), *map(_tsv_records, sections[::2], sections[1::2], strict=True)]
+    sightings: list[Sighting] = []
+    damaged = 0
+    for records, rejected in filter(None, tables):
+        damaged += rejected
+        if records.height:
+            sightings += map(Sighting._make, _sightings(records, home).iter_rows())
+    return sightings, damaged
 
 
-def _fields(cells: pl.DataFrame, names: tuple[str, ...]) -> pl.DataFrame:
+def sightings_in(data: bytes, home: Home) -> list[Sighting]:
+    """Return only the sightings of `read_sightings`."""
+    return read_sightings(data, home)[0]
+
+
+def _records(parsed: tuple[pl.DataFrame, Tally], names: tuple[str, ...]) -> _Records:
     """Give parsed cells, which are named by their place, the names of `_FIELDS`."""
-    nothing = pl.lit(None, pl.String)
-    return cells.select(
-        "line",
-        **{
-            field: pl.coalesce(*(str(names.index(c)) for c in columns if c in names), nothing)
-            for field, columns in _COLUMNS.items()
-        },
-    )
+    (cells, tally), nothing = parsed, pl.lit(None, pl.String)
+    fields = {
+        field: pl.coalesce(*(str(names.index(c)) for c in columns if c in names), nothing)
+        for field, columns in _COLUMNS.items()
+    }
+    records = cells.select("line", **fields)
+    return records.with_columns(pl.exclude("line").str.strip_chars(" ")), tally.rejected
 
 
-def _tsv_records(header: bytes, rows: bytes) -> pl.DataFrame | None:
-    names = tuple(header.decode(errors="replace").split("\t"))
+def _tsv_records(header: bytes, rows: bytes) -> _Records | None:
+    names = tuple(header.decode(errors="replace").rstrip().split("\t"))
     if {*_NAMING, *_LINKING, "assigned_ip"}.isdisjoint(names):
         return None
     if not (rows := re.sub(rb"\n#.*", b"", rows).strip(b"\r\n")):
@@ -90,10 +97,10 @@ def _tsv_records(header: bytes, rows: bytes) -> pl.DataFrame | None:
     rows += b"\n"
     used = [at for at, name in enumerate(names) if any(name in c for c in _COLUMNS.values())]
     layout = Header("zeek", names, nulls=("-", "(empty)"))
-    return _fields(parse_delimited("", rows, 1, count(rows, "\n"), layout, used)[0], names)
+    return _records(parse_delimited("", rows, 1, count(rows, "\n"), layout, used), names)
 
 
-def _json_records(data: bytes) -> pl.DataFrame | None:
+def _json_records(data: bytes) -> _Records | None:
     naming, linking = ([f'"{key}"' for key in keys] for keys in (_NAMING, _LINKING))
     text = pl.Series([data.decode(errors="replace")])
     if not text.str.contains_any(naming + linking).item():
@@ -109,7 +116,7 @@ def _json_records(data: bytes) -> pl.DataFrame | None:
     names = tuple(column for columns in _COLUMNS.values() for column in columns)
     layout, used = Header("json", names), range(len(names))
     numbers = pl.int_range(len(lines), eager=True)
-    return _fields(parse_json("", objects.encode(), numbers, layout, used)[0], names)
+    return _records(parse_json("", objects.encode(), numbers, layout, used), names)
 
 
 def _located(frame: pl.DataFrame, column: str, home: Home) -> pl.DataFrame:

@@ -146,9 +146,9 @@ def _frame(rows: list[dict[str, Any]], schema: dict[str, Any]) -> pl.DataFrame:
     return frame.with_columns(pl.col(times).str.to_datetime("%+", time_unit="us", time_zone="UTC"))
 
 
-def _listed[T](one_or_more: T | Iterable[T]) -> list[Any]:
+def _listed(one_or_more: Any) -> list[Any]:
     several = isinstance(one_or_more, list | tuple | set | Iterator)
-    return list(one_or_more) if several else [one_or_more]  # type: ignore[arg-type]
+    return list(one_or_more) if several else [one_or_more]
 
 
 def hunt(

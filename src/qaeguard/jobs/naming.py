@@ -12,6 +12,7 @@ from qaeguard.errors import InputError
 from qaeguard.flows.io.sources import STDIN, expand, open_sources
 from qaeguard.hosts.home import Home
 from qaeguard.hosts.hunter import Hunter
+from qaeguard.hosts.units import count_text
 
 log = logging.getLogger("qaeguard")
 
@@ -79,13 +80,16 @@ def _holds(block: bytes, markers: tuple[bytes, ...]) -> bool:
     return any(marker in block for marker in markers)
 
 
-def _read(blocks: Iterable[bytes], hunter: Hunter, home: Home) -> None:
-    from qaeguard.hosts.namelogs import last_header, sightings_in
+def _read(name: str, blocks: Iterable[bytes], hunter: Hunter, home: Home) -> None:
+    from qaeguard.hosts.namelogs import last_header, read_sightings
 
-    header = b""
+    header, damaged = b"", 0
     for lines in _whole_lines(blocks):
-        hunter.name(sightings_in(header + lines, home))
-        header = last_header(lines) or header
+        sightings, rejected = read_sightings(header + lines, home)
+        hunter.name(sightings)
+        header, damaged = last_header(lines) or header, damaged + rejected
+    if damaged:
+        log.warning("Some names are missing: %s has %s.", name, count_text(damaged, "damaged row"))
 
 
 def _read_file(file: str, markers: tuple[bytes, ...], hunter: Hunter, home: Home) -> bool:
@@ -95,7 +99,7 @@ def _read_file(file: str, markers: tuple[bytes, ...], hunter: Hunter, home: Home
         for source in sources:
             head = next(source.blocks, b"")
             if wanted := _holds(head, markers):
-                _read(chain([head], source.blocks), hunter, home)
+                _read(source.name, chain([head], source.blocks), hunter, home)
             only_names &= wanted and not _holds(head, _FLOWS)
     return only_names
 

@@ -34,9 +34,9 @@ def conn_log(connections: pl.DataFrame) -> pl.DataFrame:
         ts="time",
         uid="C" + serial.str.head(17),
         **{
-            "id.orig_h": "src_ip",
+            "id.orig_h": pl.col("src_ip"),
             "id.orig_p": pl.coalesce("src_port", "icmp_type", 0),
-            "id.resp_h": "dest_ip",
+            "id.resp_h": pl.col("dest_ip"),
             "id.resp_p": pl.coalesce("dest_port", icmp_port, 0),
         },
         proto=pl.col("proto").replace_strict(_PROTOCOLS, default="unknown_transport"),
