@@ -46,29 +46,33 @@ def hidden_in_logs(data: Path, folder: Path) -> None:
         return path
 
     settings = Settings(benign_only=True)
-    usual = train_files(Inputs([log_of(clean)]), settings).model
+    # The four hosts with narrow habits, and then the computers too.
+    sites = {
+        "IoT hosts": source.str.starts_with("10.0.0.1").fill_null(False).to_numpy(),
+        "All": clean | ~header,
+    }
 
     def rows() -> Iterator[tuple]:
-        recalls = []
-        for name, own in infected.items():
-            if own.sum() < LEAST_FLOWS:
-                continue
-            models = [usual]
-            calibrated = []
-            for share in HIDDEN_SHARES:
-                hidden = own & (own.cumsum() <= clean.sum() * share / (1 - share))
-                inputs = Inputs([log_of(clean | hidden)])
-                models.append(train_files(inputs, settings).model)
-                calibrated.append(calibrate_files(usual, inputs, None)[0].model)
-            attacks = qaeguard.read(log_of(own)).features
-            found = [model.assess(attacks).detected.mean() for model in models + calibrated]
-            recalls.append([*found[: len(models)], min(found[len(models) :])])
-            yield name, *(f"{recall:.1%}" for recall in recalls[-1])
-        means = np.mean(recalls, axis=0)
-        yield "**Kept**", "", *(f"**{recall / means[0]:.0%}**" for recall in means[1:])
+        for hosts, members in sites.items():
+            usual = train_files(Inputs([log_of(clean & members)]), settings).model
+            for name, own in infected.items():
+                if own.sum() < LEAST_FLOWS or not members[own].all():
+                    continue
+                attacks = qaeguard.read(log_of(own)).features
+                recall = usual.assess(attacks).detected.mean()
+                trained, calibrated = [], []
+                for share in HIDDEN_SHARES if recall > 0.01 else ():
+                    count = (clean & members).sum() * share / (1 - share)
+                    inputs = Inputs([log_of(clean & members | own & (own.cumsum() <= count))])
+                    trained.append(train_files(inputs, settings).model)
+                    calibrated.append(calibrate_files(usual, inputs, None)[0].model)
+                found = [m.assess(attacks).detected.mean() / recall for m in trained + calibrated]
+                kept = [*found[: len(trained)], min(found[len(trained) :])] if found else []
+                cells = [f"{share:.0%}" for share in kept] or [""] * (1 + len(HIDDEN_SHARES))
+                yield hosts, name, f"{recall:.1%}", *cells
 
     shares = [f"{share:.1%}" for share in HIDDEN_SHARES]
-    table(["Infection", "Recall, clean log", *shares, "`calibrate`, at worst"], rows())
+    table(["Hosts", "Infection", "Recall, clean log", *shares, "`calibrate`, at worst"], rows())
 
 
 def captures_held_out(data: Path, folder: Path) -> None:

@@ -43,7 +43,7 @@ def test_a_saved_model_is_the_same_model(model, traffic, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "stored", ["v1-default", "v1-paper", "v1-benign-only", "v2-default", "v3-default"]
+    "stored", ["v1-default", "v1-paper", "v1-benign-only", "v2-default", "v3-default", "v4-default"]
 )
 def test_a_stored_file_gives_the_scores_that_it_gave(stored):
     version, name = stored.split("-", 1)

@@ -16,7 +16,8 @@ SETS = [
 def test_accuracy(data, files, ideal, noisy):
     train, test = (qaeguard.read(data / files.format(part)) for part in ("train", "test"))
     detector = qaeguard.Detector().fit(train.features, train.labels)
-    assert detector.score(test.features, test.labels) >= ideal
+    assert (detector.assess(test.features).detected == test.labels).mean() >= ideal
+    assert detector.model_.history.swap_loss <= 0.025
 
     detector.set_params(noise=0.001, shots=1024, steps=400).fit(train.features, train.labels)
     sampler = Simulator(detector.model_.classifier.noise, shots=1024)

@@ -11,6 +11,7 @@ from qaeguard.jobs.ordering import in_log_order
 
 # The most of a log that one conversation, and one host, may weigh in the fit of what is usual.
 _CONVERSATION_SHARE, _HOST_SHARE = 0.05, 0.25
+_MARGIN = 600.0  # Seconds before and after an incident.
 
 
 def hunted(packed: Iterable[np.ndarray]) -> Hunter | None:
@@ -23,8 +24,27 @@ def hunted(packed: Iterable[np.ndarray]) -> Hunter | None:
 
 
 def without_incidents(hunter: Hunter, packed: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Return the weights (rows,) of some observed flows, with 0 for those in an incident."""
-    return weights * ~in_incidents(hunter, packed)
+    """Return the weights (rows,) of some observed flows, with 0 for those of an incident.
+
+    An incident lists only the flows that raised alarms, and a few others would blind the model. So
+    the peers that its host first contacted in its time count too.
+    """
+    rows = pl.DataFrame(
+        {
+            "host": packed["identity"],
+            "peer": packed["peer"][:, 1],
+            "time": packed["time"],
+            "listed": in_incidents(hunter, packed),
+        }
+    )
+    times = pl.when("listed").then("time")
+    start, end = times.min().over("host") - _MARGIN, times.max().over("host") + _MARGIN
+    met = pl.col("time").min().over("host", "peer")
+    suspect = pl.col("listed") | met.is_between(start, end).fill_null(False)
+    # If the incident began with the log, every peer is new, and that tells nothing.
+    is_late = (start > pl.col("time").min().over("host")).fill_null(False)
+    left_out = rows.select(pl.when(is_late).then(suspect).otherwise("listed")).to_series()
+    return weights * ~left_out.to_numpy()
 
 
 def discounts(packed: np.ndarray, weights: np.ndarray) -> np.ndarray:

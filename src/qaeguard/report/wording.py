@@ -71,7 +71,7 @@ def operating(found: Summary) -> Iterator[Line]:
             f"Recall at {100 * point['limit']:g}% false alarms",
             percent(point["recall"]),
             span(point["interval"]),
-            "too few benign flows" * few,
+            "too few benign flows" if few else "threshold chosen on these flows",
         )
     rare = found["at_attack_rate"]
     name = f"Precision at {100 * rare['attack_rate']:g}% attacks"
