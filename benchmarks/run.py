@@ -8,6 +8,6 @@ import sys
 from pathlib import Path
 
 if __name__ == "__main__":
-    for name in ("scoring", "commands", "gram", "paper", "hardware", "watch"):
+    for name in ("hunting", "watch", "scoring", "commands", "reading", "gram", "paper"):
         print(f"\n## {name}", flush=True)
         subprocess.run([sys.executable, Path(__file__).with_name(f"{name}.py")], check=True)

@@ -70,6 +70,11 @@ def test_an_inbound_flow_belongs_to_its_target(flows):
     assert addresses.text_of(flow["host"]) == "10.0.0.5"
 
 
+def test_a_missing_protocol_follows_from_the_port(flows):
+    rows = [{"proto": None, "dest_port": port} for port in (443, 123, None)]
+    assert flows(rows)["protocol"].tolist() == [packing.TCP, packing.UDP, 0]
+
+
 def test_unknown_replies_are_not_missing_replies(flows):
     unknown, none, bytes_only = flows(
         [

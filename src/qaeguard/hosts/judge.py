@@ -19,6 +19,8 @@ SHIPPED = Path(__file__).with_name("hunt.qae")
 # chosen on synthetic sites, by `python -m qaeguard.sites.shipping --tune`.
 SHARPNESS = 3.0
 BAR = 100.0
+# These two often show in a single flow, and benign flows are seldom taken for them.
+_EMPHASIS = np.array([10.0 if name in ("flood", "long-connection") else 1.0 for name in BEHAVIOURS])
 _SUREST = 4.0  # Higher decision values weigh no more.
 # A flow model's `attack` opens an incident alone. Its budget allows some `novel` flows on any host.
 _ATTACK_WEIGHT, _NOVEL_WEIGHT = 1.0, 0.25
@@ -54,6 +56,7 @@ class Judge:
         own, others = alarms[: len(rows)], alarms[len(rows) :]
         own["row"], own["decision"], own["behaviour"] = rows, decisions, behaviours
         own["weight"] = np.expm1(self._sharpness * decisions.clip(max=self._surest)) / self._bar
+        own["weight"] *= _EMPHASIS[behaviours]
         if len(flagged):
             attack = batch.flows["verdict"][flagged] == assessment.ATTACK
             others["row"], others["behaviour"] = flagged, np.where(attack, ATTACK, NOVEL)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 # A flow's scope. Only the first three were opened by a home host.
 OUTBOUND, LOCAL, MULTICAST, INBOUND, FOREIGN, UNUSABLE = range(6)
 ICMP, TCP, UDP, ICMPV6 = 1, 6, 17, 58
+_USUALLY_UDP = (53, 67, 68, 123, 137, 138, 161, 514, 1900, 5353, 5355)
 _LAST_TIME = 2.0**33  # In the year 2242.
 _LONGEST = 366 * 86_400.0
 _LARGEST = 1e18
@@ -103,6 +104,14 @@ def _volume(packets: float, size: float, otherwise: tuple[float, float]) -> tupl
     return packets, _known(size, packets * _GUESSED_PACKET, _LARGEST)
 
 
+@routine
+def _likely_protocol(port: float) -> int:
+    """Guess the protocol of a flow whose log gives only its port, if that."""
+    if not port > 0:
+        return 0
+    return UDP if int(port) in _USUALLY_UDP else TCP
+
+
 @kernel
 def _pack(
     sources: np.ndarray,
@@ -113,7 +122,7 @@ def _pack(
 ) -> None:
     for row in range(len(out)):
         flow, source, destination = out[row], sources[row], destinations[row]
-        flow.protocol = _known(numbers[8, row], 0, 255)
+        flow.protocol = _known(numbers[8, row], _likely_protocol(numbers[7, row]), 255)
         flow.scope = _scope(source, destination, flow.protocol, masks)
         if not 0 <= numbers[0, row] < _LAST_TIME:
             flow.scope = UNUSABLE
