@@ -55,3 +55,9 @@ def test_cicflowmeters_own_dates_are_day_first_and_say_so(save, load):
     flows = load(save(cic("08/03/2024 01:05:00 PM")))
     assert flows.identity["time"][0] == AFTERNOON - 5 * DAY
     assert "--date-order mdy" in flows.tally.notes[0]
+
+
+def test_a_spreadsheets_numbers_of_days_are_not_taken_for_seconds(save, load):
+    flows = load(save(cic("45364.545", "45364.546")))
+    assert flows.identity["time"].to_list() == [None, None]
+    assert "spreadsheet" in flows.tally.notes[0]

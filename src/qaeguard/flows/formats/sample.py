@@ -11,16 +11,20 @@ from qaeguard.flows.formats.jsonlines import with_keys
 from qaeguard.flows.records import ReadOptions
 from qaeguard.flows.schema.header import MAX_COLUMNS, NESTED, Header, key
 from qaeguard.flows.schema.labels import is_label_name, may_name_label
-from qaeguard.flows.schema.layout import TIME, Layout
+from qaeguard.flows.schema.layout import NUMBER, TIME, Layout
 from qaeguard.flows.schema.mapping import is_open
 from qaeguard.flows.schema.profile import Profile
+from qaeguard.flows.schema.roles import A_TIME, role_by_name
 from qaeguard.flows.schema.sensors import recognise
 from qaeguard.flows.schema.summaries import without_summaries
 from qaeguard.flows.schema.times import DAY_AND_MONTH, date_order
+from qaeguard.flows.schema.values import to_number
 from qaeguard.missing import MISSING
 
 # The first guess at what columns hold is made on this much of a table.
 SAMPLE_BYTES = 1 << 20
+# The numbers that a spreadsheet gives the days from 2000 to 2040.
+_SPREADSHEET_DAYS = (36_526, 51_136)
 
 
 def examine_text(header: Header, rows: bytes) -> Header:
@@ -69,12 +73,18 @@ def examine(header: Header, columns: list[pl.Series]) -> Header:
     named = [(layout.canonical(n), cells) for n, cells in zip(header.names, columns, strict=True)]
     times = (cells for name, cells in named if name == "time" and not layout.is_table)
     epoch = any(t.head(100).cast(pl.String).cast(pl.Float64, strict=False).count() for t in times)
-    every = is_open(layout, header)
+    # An older model may read NetFlow as a plain table.
+    every = is_open(layout, header) or layout.by_connection
     kinds = tuple(
         _kind(name, cells, layout, header.commas) if every or _matters(name) else ""
         for name, cells in named
     )
-    header = replace(header, kinds=kinds, epoch=epoch)
+    day_numbers = tuple(
+        column
+        for column, (name, cells) in enumerate(named)
+        if header.syntax == "csv" and kinds[column] == NUMBER and _are_day_numbers(name, cells)
+    )
+    header = replace(header, kinds=kinds, epoch=epoch, day_numbers=day_numbers)
     for kind, cells in zip(kinds, columns, strict=True):
         if kind == TIME and cells.dtype == pl.String:
             dates = cells.drop_nulls().str.strip_chars()
@@ -82,6 +92,13 @@ def examine(header: Header, columns: list[pl.Series]) -> Header:
                 order = date_order(dates[0], [dates.str.join("\n").item().encode()])
                 return replace(header, date=dates[0], date_order=order)
     return header
+
+
+def _are_day_numbers(name: str, cells: pl.Series) -> bool:
+    if role_by_name(name, NUMBER) != A_TIME:
+        return False
+    numbers = to_number(cells)[0].drop_nulls()
+    return len(numbers) > 0 and numbers.is_between(*_SPREADSHEET_DAYS).all()
 
 
 def _matters(name: str) -> bool:

@@ -213,6 +213,13 @@ class Conversion:
 
     def _times(self, cells: pl.Series, column: int) -> pl.Series:
         header = self._mapping.header
+        if column in header.day_numbers:
+            self._timeless = (
+                f"{self._file} has times that look like a spreadsheet's numbers of days; save them "
+                "as dates, or as seconds since 1970"
+            )
+            self.notes.append(self._timeless)
+            return pl.repeat(None, len(cells), dtype=pl.Float64, eager=True)
         times = to_time(cells, header.commas, self._date_order)
         if column != self._mapping.fields.get("time") or times.null_count() == cells.null_count():
             return times

@@ -27,6 +27,7 @@ class Header:
         log: The name that a Zeek log gives itself, such as conn.
         date: A date of the file that starts with a day or a month, if it has one.
         date_order: "dmy" or "mdy", if the file shows which.
+        day_numbers: The columns of times that look like a spreadsheet's numbers of days.
     """
 
     syntax: str
@@ -41,6 +42,7 @@ class Header:
     log: str = ""
     date: str = ""
     date_order: str = ""
+    day_numbers: tuple[int, ...] = ()
 
     @property
     def quote(self) -> str | None:
