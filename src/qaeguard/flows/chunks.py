@@ -100,7 +100,9 @@ class Chunk:
 
     def counted(self, flows: Flows, tally: Tally) -> Flows:
         """Give flows their tally, in which those of neither class are counted and left out."""
-        neither = 0 if flows.labels is None else int((flows.labels == NEITHER).sum())
+        if flows.labels is None:
+            return replace(flows, tally=tally)
+        neither = int((flows.labels == NEITHER).sum())
         if neither and not self.options.keep_neither:
             flows = flows.take(flows.labels != NEITHER)
         return replace(flows, tally=tally + Tally(unlabelled=neither))

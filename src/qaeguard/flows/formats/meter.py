@@ -54,7 +54,7 @@ def _rows(path: str, columns: list[str], ethernet: bool) -> Iterator[list[Any]]:
     codes = None
     # One meter gives the flows in the same order on every run.
     for flow in NFStreamer(path, statistical_analysis=True, n_meters=1):
-        icmp = None
+        icmp: list[Any] | None = None
         if flow.protocol in _ICMP:
             codes = _icmp_codes(path, ethernet) if codes is None else codes
             icmp = codes.pop(_identity(flow), None)

@@ -123,7 +123,8 @@ def _pcap_on_ethernet(data: mmap.mmap) -> Iterator[bytes]:
 
 
 def _pcapng_on_ethernet(data: mmap.mmap) -> Iterator[bytes]:
-    order, links = _byte_order(data), []
+    order = _byte_order(data)
+    links: list[int] = []
     for start, end in _records(data):
         kind, interface = unpack_from(order + "I4xI", data, start)
         body = data[start + 8 : end - 4]
