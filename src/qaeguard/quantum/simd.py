@@ -6,20 +6,35 @@ every lane runs the same instructions, so a sample's result never depends on its
 
 import math
 import operator
+import platform
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
-from numba.core import cgutils, config
+from numba.core import cgutils, codegen, config
 from numba.extending import intrinsic, models, overload, register_model
 
-LANES = 32
-WINDOW = 8
+
+def _registers() -> tuple[int, int]:
+    """Return the bits and the number of the vector registers that Numba compiles for."""
+    if platform.machine().lower() in ("aarch64", "arm64"):
+        return 128, 32
+    features = config.CPU_FEATURES
+    if features is None:
+        features = codegen.get_host_cpu_features()
+    if "+avx512f" in features:
+        return 512, 32
+    return (256 if "+avx" in features else 128), 16
+
+
+BITS, _REGISTERS = _registers()
+# A value spans at least two registers, so that each weight that is loaded serves twice.
+LANES = 32 if BITS == 512 else 16
+# The float32 sums that `dots` keeps at a time, which fill half of the registers.
+SUMS = _REGISTERS // 2 * BITS // (32 * LANES)
+WINDOW = 4 if BITS == 128 else 8
 GROUP = 4
-_FEATURES = config.CPU_FEATURES or binding.get_host_cpu_features().flatten()
-# The float32 sums that `dots` keeps at a time, which fill half of the vector registers.
-SUMS = 8 if "+avx512f" in _FEATURES else 2
 _FUSED = ("contract",)
 _INDEX = ir.IntType(64)
 _PLACE = (types.intp, types.intp)
@@ -244,16 +259,33 @@ def look_up(
 def count_at_most(
     _: Any, array: types.Array, row: types.Integer, column: types.Integer, limit: types.Float
 ) -> Any:
-    """Count the values of array[row, column : column + WINDOW] that are at most `limit`."""
+    """Count the values at most `limit` that array[row, column : column + WINDOW] begins with."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
         pointer = _address(context, builder, signature.args, values, WINDOW)
         limits = _broadcast(builder, values[3], WINDOW)
         passed = builder.fcmp_ordered("<=", builder.load(pointer, align=4), limits)
-        bits = builder.bitcast(passed, ir.IntType(WINDOW))
-        return builder.ctpop(builder.zext(bits, ir.IntType(64)))
+        bits = builder.zext(builder.bitcast(passed, ir.IntType(WINDOW)), _INDEX)
+        return builder.cttz(builder.not_(bits), cgutils.true_bit)  # SSE2 cannot count ones.
 
-    return types.int64(array, row, column, array.dtype), generate
+    return types.uint64(array, row, column, array.dtype), generate
+
+
+@intrinsic
+def repeats(_: Any, array: types.Array, row: types.Integer, column: types.Integer) -> Any:
+    """Tell whether array[row, column - 1 : column + LANES] all have the same bits."""
+    words = ir.VectorType(ir.IntType(32), LANES * array.dtype.bitwidth // 32)
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        first = _pointer(context, builder, signature.args, values)
+        own, before = (
+            builder.load(builder.bitcast(pointer, words.as_pointer()), align=1)
+            for pointer in (first, builder.gep(first, [_INDEX(-1)]))
+        )
+        changed = builder.bitcast(builder.icmp_unsigned("!=", own, before), ir.IntType(words.count))
+        return cgutils.is_null(builder, changed)
+
+    return types.boolean(array, row, column), generate
 
 
 def _series(builder: ir.IRBuilder, x: ir.Value, coefficients: Sequence[float]) -> ir.Value:
@@ -266,15 +298,20 @@ def _series(builder: ir.IRBuilder, x: ir.Value, coefficients: Sequence[float]) -
 def _wave(builder: ir.IRBuilder, x: ir.Value, *, odd: bool) -> ir.Value:
     """Emit sin or cos: x = kπ + r, Taylor's series of r to the type's precision, times (−1)ᵏ."""
     vector = x.type
-    k = _llvm(builder, "rint", builder.fmul(x, _constant(vector, 1 / math.pi)))
+    single = vector.element == ir.FloatType()
+    width, fraction, terms = (32, 23, 7) if single else (64, 52, 11)
+    # Adding this rounds to a whole number, whose parity is the last bit. SSE2 has no rounding.
+    rounder = _constant(vector, 1.5 * 2**fraction)
+    rounded = _llvm(builder, "fmuladd", x, _constant(vector, 1 / math.pi), rounder)
+    k = builder.fsub(rounded, rounder)
     for piece in (3.140625, math.pi - 3.140625, math.sin(math.pi)):  # π, in exact pieces
         x = _llvm(builder, "fmuladd", k, _constant(vector, -piece), x)
-    terms = 7 if vector.element == ir.FloatType() else 11
     taylor = [(-1) ** power / math.factorial(2 * power + odd) for power in range(terms)]
     value = _series(builder, builder.fmul(x, x), taylor)
-    half = builder.fmul(k, _constant(vector, 0.5))
-    sign = _series(builder, builder.fsub(half, _llvm(builder, "floor", half)), [1.0, -4.0])
-    return builder.fmul(value, builder.fmul(sign, x) if odd else sign)
+    bits = ir.VectorType(ir.IntType(width), LANES)
+    sign = builder.shl(builder.bitcast(rounded, bits), _constant(bits, width - 1))
+    unsigned = builder.bitcast(builder.fmul(value, x) if odd else value, bits)
+    return builder.bitcast(builder.xor(unsigned, sign), vector)
 
 
 sin = _unary(lambda builder, x: _wave(builder, x, odd=True))

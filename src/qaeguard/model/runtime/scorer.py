@@ -28,7 +28,18 @@ from qaeguard.model.stages import Classifier
 from qaeguard.quantum.engine import advance, new_tile
 from qaeguard.quantum.jit import kernel, routine, typed
 from qaeguard.quantum.program import Program
-from qaeguard.quantum.simd import GROUP, LANES, SUMS, dots, full, load, look_up, maximum, store
+from qaeguard.quantum.simd import (
+    GROUP,
+    LANES,
+    SUMS,
+    dots,
+    full,
+    load,
+    look_up,
+    maximum,
+    repeats,
+    store,
+)
 
 DECISION, NOVELTY, SIMILARITY, FAMILY = range(4)  # The rows of a result.
 
@@ -53,22 +64,34 @@ def _fill(
     tables: Tables,
     last: np.ndarray,
     x: np.ndarray,
-) -> None:
-    """Write a tile's amplitudes, given and looked up. `last` takes the bins of a short tile."""
+) -> bool:
+    """Write a tile's amplitudes, given and looked up. `last` takes the bins of a short tile.
+
+    Returns:
+        Whether any row may differ from the one before it.
+    """
     first, lanes = np.uint64(start), np.uint64(min(LANES, bins.shape[1] - start))
     for k in range(len(given)):
         for lane in range(lanes):
             x[k, lane] = given[k, first + lane]
+    changed = len(given) > 0
     for group in range(len(tables.routes)):
         column = tables.routes[group, 0]
-        if lanes == LANES:
-            values = look_up(tables.values, group, bins, column, start)
-        else:
+        if lanes < LANES:
             for lane in range(lanes):
                 last[0, lane] = bins[column, first + lane]
             values = look_up(tables.values, group, last, 0, 0)
+        elif start and repeats(bins, column, start):
+            for k in range(GROUP):
+                value = tables.values[group, np.uint64(GROUP * bins[column, first] + k)]
+                store(x, tables.routes[group, 1 + k], 0, full(x, value))
+            continue
+        else:
+            values = look_up(tables.values, group, bins, column, start)
         for k in range(GROUP):
             store(x, tables.routes[group, 1 + k], 0, values[k])
+        changed = True
+    return changed
 
 
 @routine
@@ -211,7 +234,10 @@ def _score(
     strange = x[len(x) - observables.novelty_size :]
     for start in range(0, out.shape[1], LANES):
         lone = start + 1 == bins.shape[1]
-        _fill(bins, given, start, tables, last, x)
+        if not _fill(bins, given, start, tables, last, x):  # A flood repeats one flow.
+            for part in range(len(out)):
+                store(out, part, start, full(x, out[part, start - 1]))
+            continue
         if len(strange):
             store(out, NOVELTY, start, _novelty(observables, strange, scratch, lone))
         if plan is not None:
