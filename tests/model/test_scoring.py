@@ -1,5 +1,7 @@
 """The fused scorer beside the exact path, and a score's independence of how it is asked for."""
 
+from itertools import pairwise
+
 import numpy as np
 import polars as pl
 import pytest
@@ -163,6 +165,56 @@ def test_categories_find_their_bins(fitted, asked):
     parts = [pl.DataFrame({"x": values}, {"x": pl.String}) for values in (asked, fitted * 25)]
     expected = [discretiser.columns[0].codes.get(value, 1) for value in asked + fitted * 25]
     assert discretiser.bins(pl.concat(parts, rechunk=False))[0].tolist() == expected
+
+
+@given(st.integers(0, 2**32 - 1))
+def test_bins_do_not_depend_on_chunks_slices_nulls_or_runs(seed):
+    random = np.random.default_rng(seed)
+    numbers = [None, np.nan, np.inf, -0.0, 1e300, *random.lognormal(size=20) * 1e3]
+    texts = [None, *("x" * size + end for size in (0, 3, 11, 12, 15, 16, 40) for end in "ab")]
+    picks = random.integers(100, size=40).repeat(random.choice([1, 2, 70], 40))
+    frame = pl.DataFrame(
+        {
+            "number": pl.Series(numbers, dtype=pl.Float64).gather(picks % len(numbers)),
+            "text": pl.Series(texts).gather(picks % len(texts)),
+        }
+    )
+    discretiser = Discretiser.fit(frame[: len(frame) // 2])
+    expected = discretiser.few([list(row) for row in frame.rows()])[1]
+    cuts = np.sort(random.integers(len(frame), size=6))
+    pieces = pl.concat([frame[a:b] for a, b in pairwise(cuts)], rechunk=False)
+    chunks = pieces.n_chunks("all")
+    uneven = pieces.with_columns(pieces["text"].rechunk())
+    for table in (pieces, uneven):
+        np.testing.assert_array_equal(discretiser.bins(table), expected[:, cuts[0] : cuts[-1]])
+    assert pieces.n_chunks("all") == chunks
+    alone = Discretiser(discretiser.columns[:1])
+    matrix = frame["number"].to_numpy()[None]
+    np.testing.assert_array_equal(alone.bins_of_numbers(matrix), expected[:1])
+
+
+def test_bins_refuse_what_the_kernels_cannot_read(model, traffic):
+    with pytest.raises(TypeError, match="conform"):
+        model.discretiser.bins(traffic.features.cast({pl.Float64: pl.Float32}))
+    with pytest.raises(InputError, match="not 13 numbers"):
+        model.discretiser.bins_of_numbers(np.zeros((13, 5)))
+
+
+def test_a_flood_of_one_flow_scores_as_that_flow(model, traffic):
+    rows = np.arange(60).repeat(np.random.default_rng(0).choice([1, 31, 32, 33, 100], 60))
+    expected = model.assess(traffic.features[:60]).frame()[rows]
+    assert model.assess(traffic.features[rows]).frame().equals(expected)
+
+
+def test_a_matrix_gives_the_attacks_that_a_frame_does(traffic):
+    numbers = traffic.features.select(pl.col(pl.Float64))
+    numeric = train(numbers, traffic.labels, Settings(steps=40), families=traffic.families)
+    seen = numeric.assess(numbers[:1001])
+    rows, logit, families = numeric.attacks(numbers.to_numpy().T[:, :1001])
+    assert len(rows) > 50
+    np.testing.assert_array_equal(rows, np.flatnonzero(seen.detected))
+    np.testing.assert_array_equal(logit, seen.logit[rows])
+    np.testing.assert_array_equal(families, seen.family.drop_nulls().to_physical())
 
 
 def test_sampled_decisions_scatter_by_their_standard_error(traffic):

@@ -18,12 +18,20 @@ import numpy as np
 import polars as pl
 
 from qaeguard.errors import InputError
-from qaeguard.features.search import Index, hash_table, index_of, locate, locate_hashes, locate_rows
+from qaeguard.features.arrow import chunks
+from qaeguard.features.search import (
+    MISSING,
+    UNSEEN,
+    Index,
+    index_of,
+    locate_chunk,
+    locate_columns,
+    locate_rows,
+)
 from qaeguard.features.tables import conform
 from qaeguard.missing import MISSING as MISSING_TEXTS
 from qaeguard.quantum.jit import mapped
 
-MISSING, UNSEEN = 0, 1
 MAX_COLUMNS = 2000
 MAX_CATEGORIES = 800
 _EVEN_STEPS = 256  # Across the training range, in signed log1p.
@@ -31,7 +39,6 @@ _EVEN_STEPS = 256  # Across the training range, in signed log1p.
 _BEYOND = 2.0 ** np.arange(11) / _EVEN_STEPS
 _QUANTILES = 128
 _EXACT_VALUES = 128  # The commonest values get a bin of their own, as ports and sizes need.
-_FEW_ROWS = 24  # Up to here, Python objects cost less than a call for each column.
 # Zeek's and Argus's flags, whose letter case has meaning even if training saw only one case.
 _FLAG_COLUMNS = ("history", "flgs")
 _LARGEST = 3e38  # Nearly the largest float32.
@@ -146,12 +153,6 @@ class Column:
             return {}
         return {value.lower(): self.codes[value] for value in self.vocabulary}
 
-    @cached_property
-    def hashed(self) -> np.ndarray:
-        """`codes` as a hash table."""
-        hashes = pl.Series(list(self.codes), dtype=pl.String).hash().to_numpy()
-        return hash_table(hashes, list(self.codes.values()), UNSEEN)
-
 
 @dataclass(frozen=True, eq=False)
 class Discretiser:
@@ -196,7 +197,7 @@ class Discretiser:
 
     @cached_property
     def _index(self) -> Index:
-        return index_of([column.edges for column in self.columns], self.width)
+        return index_of([c.vocabulary if c.edges is None else c.edges for c in self.columns])
 
     @cached_property
     def _categories(self) -> dict[int, dict[str | None, int]]:
@@ -221,18 +222,23 @@ class Discretiser:
 
     def bins(self, frame: pl.DataFrame) -> np.ndarray:
         """Return the bins (columns, rows) of a frame that `conform` gave."""
-        if 0 < frame.height <= _FEW_ROWS:
-            return self.few([list(row) for row in frame.rows()])[1]
+        if frame.dtypes != self._signature[1]:  # The kernel reads the frame's memory unchecked.
+            raise TypeError("bins takes a frame that conform gave")
         bins = np.empty((len(self.columns), frame.height), np.uint16)
-        for place, series in enumerate(frame.get_columns()):
-            category = place in self._categories
-            values = np.ascontiguousarray((series.hash() if category else series).to_numpy())
-            values.flags.writeable = False  # One kind of array, so one compilation.
-            if category:
-                locate_hashes(values, self.columns[place].hashed, UNSEEN, bins[place])
-                self._respell(place, series, bins[place])
-            else:
-                locate(values, self._index, place, bins[place])
+        unseen = sum(
+            locate_chunk(chunk, start, self._index, bins) for chunk, start in chunks(frame)
+        )
+        if unseen:
+            for place in self._categories:
+                self._respell(place, frame.to_series(place), bins[place])
+        return bins
+
+    def bins_of_numbers(self, columns: np.ndarray) -> np.ndarray:
+        """Return the bins of a matrix (columns, rows), where all features are numbers."""
+        if self._categories or len(columns) != len(self.columns):
+            raise InputError(f"the model's features are not {len(columns)} numbers")
+        bins = np.empty(columns.shape, np.uint16)
+        locate_columns(np.require(columns, np.float64, "CAW"), self._index, bins)
         return bins
 
     @cached_property

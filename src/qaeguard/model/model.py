@@ -264,6 +264,19 @@ class Model:
         span = abs(probability(high) - probability(low))
         return Assessment(logit, verdict, *parts[:2], names, error, span / 2)
 
+    def attacks(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the rows whose verdict is `attack`, their log-odds, and their families' places.
+
+        It is `assess` without a frame or threads, for a batch of numbers (features, rows).
+        """
+        if not (self.lookup and self.families) or self._loads_noisily:
+            raise InputError("this needs a learned encoding with families, and no noisy loading")
+        rows = Rows.of(self.discretiser.bins_of_numbers(columns))
+        measured = self._scorer.measure(rows, self.thresholds.attack)[:, : columns.shape[1]]
+        logit, verdict = self.judge(*self._scorer.parts(measured))
+        found = np.flatnonzero(verdict == ATTACK)
+        return found, logit[found], measured[FAMILY, found].astype(np.intp)
+
     def score_one(self, flow: Mapping[str, Any]) -> tuple[float, str]:
         """Return the score and the verdict of one flow, given as feature names and values."""
         if self._loads_noisily:
