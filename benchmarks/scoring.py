@@ -1,18 +1,25 @@
 """Scoring in Python, beside LightGBM, scikit-learn's SVC, PennyLane and the machine's limit.
 
-Run: python benchmarks/scoring.py
+Run: python benchmarks/scoring.py [--widths] [--rows N]
+
+`--widths` runs only the first table, which compares the widths of x86-64's vectors on KDD99.
+`--rows` shortens that table's frame.
 """
 
+import argparse
+import os
+import pickle
+import sys
+import tempfile
 import time
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 
-import jax
 import numpy as np
-import pennylane as qml
 import polars as pl
-from common import DATA, SPLITS, Booster, best_seconds, table
+from common import DATA, SPLITS, Booster, best_seconds, process, table
 from detection import dense
 from sklearn.svm import SVC
 from tables import narrow, wide
@@ -23,7 +30,15 @@ from qaeguard.model.stages import Classifier
 from qaeguard.quantum.circuit import Circuit
 from qaeguard.quantum.engine import new_tile
 from qaeguard.quantum.jit import cores, kernel, spread
-from qaeguard.quantum.simd import LANES, SUMS, dots, store
+from qaeguard.quantum.simd import BITS, LANES, SUMS, dots, store
+
+# What holds Numba to each width. Without the features it would use all that the host has.
+WIDTHS = {
+    512: {},
+    256: {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"},
+    128: {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""},
+}
+KDD99 = DATA / SPLITS["KDD99 corrected"][0]
 
 
 def rate(work: Callable[[], object], rows: int, repeats: int = 5) -> float:
@@ -60,11 +75,46 @@ def frames(name: str, features: pl.DataFrame, labels: np.ndarray, sizes: list[in
         svc = ""
 
 
+def one_width(fitted: Path, rows: int) -> None:
+    """Print this process's rows of `widths`. Shuffled rows have no runs of repeats to gain from."""
+    models, features = pickle.loads(fitted.read_bytes()), qaeguard.read(KDD99).features[:rows]
+    shuffled = features.sample(fraction=1, shuffle=True, seed=0)
+    cases = [
+        ("as `read` returns them", features, 3),
+        ("in one chunk", features.rechunk(), 2),
+        ("shuffled", shuffled, 2),
+        ("the first", features[:1000], 50),
+        ("shuffled", shuffled[:1000], 50),
+    ]
+    for name, frame, rounds in cases:
+        ours, theirs = (partial(model.decision_function, frame) for model in models)
+        figures = in_turn(ours, theirs, len(frame), rounds)
+        print(BITS, f"{len(frame):,}, {name}", *figures, sep="|")
+
+
+def widths(rows: int) -> Iterator[list[str]]:
+    """Fit once, and score in a process of its own for each width that this machine has."""
+    flows = qaeguard.read(KDD99)
+    known = flows.features[:rows], flows.labels[:rows]
+    with tempfile.TemporaryDirectory() as folder:
+        fitted = Path(folder, "fitted")
+        fitted.write_bytes(pickle.dumps([qaeguard.Detector().fit(*known), Booster(*known)]))
+        for bits, settings in WIDTHS.items():
+            if bits <= BITS:
+                env = os.environ | (settings if bits < BITS else {})
+                run = process(
+                    [sys.executable, __file__, "--fitted", fitted, "--rows", rows], env=env
+                )
+                yield from (line.split("|") for line in run.output.splitlines() if "|" in line)
+
+
 def pennylane_scorer(classifier: Classifier, xp: object, *, merged: bool) -> Callable:
     """Return the same two circuits in broadcast `default.qubit`; its first wire is the highest.
 
     With `merged`, the encoder is multiplied out once, as qaeguard does, and applied as one gate.
     """
+    import pennylane as qml
+
     encoder, feature_map = classifier.autoencoder, classifier.feature_map
     coefficients = feature_map.ansatz.coefficients(feature_map.weights)
 
@@ -122,6 +172,8 @@ def peak() -> float:
 
 def circuits(features: pl.DataFrame, labels: np.ndarray) -> Iterator[tuple]:
     """Score encoded rows through the same circuits; each peer at its best batch size."""
+    import jax
+
     detector = qaeguard.Detector().fit(features, labels)
     model = detector.model_
     x = np.asfortranarray(model.amplitudes(features), np.float32)
@@ -163,7 +215,8 @@ def fits(name: str, features: pl.DataFrame, labels: np.ndarray) -> Iterator[tupl
         yield name, f"{size:,}", f"{ours:.2f}", f"{theirs:.2f}", svc
 
 
-if __name__ == "__main__":
+def others() -> None:
+    """Print the tables that follow `widths`."""
     warnings.filterwarnings("ignore", "Explicitly requested dtype")  # JAX runs in float32 too.
     kdd = qaeguard.read(*(DATA / name for name in SPLITS["KDD99 distinct"]))
     sets = {
@@ -183,3 +236,18 @@ if __name__ == "__main__":
     table(["From encoded rows", "Rows/s", "qaeguard's ratio"], circuits(*sets["KDD99, 41 columns"]))
     header = ["Table", "Rows", "`Detector.fit`, s", "LightGBM", "`SVC`"]
     table(header, (row for name, pair in sets.items() for row in fits(name, *pair)))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--widths", action="store_true")
+    parser.add_argument("--rows", type=int, default=494_021)
+    parser.add_argument("--fitted", type=Path, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.fitted:
+        one_width(arguments.fitted, arguments.rows)
+    else:
+        header = ["Vector bits", "KDD99 rows", "qaeguard, rows/s", "LightGBM", "Ratio"]
+        table(header, widths(arguments.rows))
+        if not arguments.widths:
+            others()
