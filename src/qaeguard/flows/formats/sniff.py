@@ -33,6 +33,7 @@ _NFCAPD_MAGIC = b"\x0c\xa5"
 # Keys that, beside `ts`, only Zeek's other logs have.
 _OTHER_ZEEK_KEYS = {"id_orig_h", "fuid", "uids", "ts_delta", "gaps", "peer_address", "pkts_proc"}
 _OTHER_ZEEK_KEYS |= {"analyzer_name", "certificate_serial", "software_type", "metric_type"}
+_OTHER_ZEEK_KEYS |= {"msg_types", "assigned_addr"}
 
 
 def refuse_binary(file: str, start: bytes) -> None:
