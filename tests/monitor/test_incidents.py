@@ -1,4 +1,4 @@
-"""Live incidents of the shipped model: their records, `incidents`, `accept` and the settings."""
+"""Live incidents: their records, `incidents`, `accept` and the settings."""
 
 import json
 import time
@@ -6,7 +6,10 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_network
 
+import numpy as np
+import polars as pl
 import pytest
+import small_site
 import typer
 from typer.testing import CliRunner
 
@@ -15,14 +18,18 @@ from qaeguard.cli.incidents import incidents
 from qaeguard.errors import InputError
 from qaeguard.flows import community_id
 from qaeguard.hosts.accumulation import MAX_OPEN
-from qaeguard.hosts.behaviours import BEHAVIOURS
+from qaeguard.hosts.addresses import texts_of
+from qaeguard.hosts.behaviours import BEACON, BEHAVIOURS
 from qaeguard.hosts.config import Config, usual_path
 from qaeguard.hosts.incidents import Incident
+from qaeguard.hosts.judge import Judge
 from qaeguard.jobs.hunting import hunt
 from qaeguard.monitor import detection, history
 from qaeguard.monitor.accepting import rule_for
 from qaeguard.monitor.alerts import eve
 from qaeguard.monitor.watched import Watched, latest
+from qaeguard.sites.site import generate
+from qaeguard.sites.zeek import write_conn_log
 
 LOCK, CLOUD, VENDOR, ATTACKER = "10.0.0.7", "198.51.100.10", "198.51.100.77", "203.0.113.66"
 HOUR, DAY, START = 3600, 86_400, 1_700_000_000
@@ -48,7 +55,19 @@ FIRMWARE, INFECTION = (VENDOR, 9543, 30), (ATTACKER, 6667, 30)
 
 
 @pytest.fixture
-def plain(site):
+def strict(monkeypatch):
+    """Take every call to the vendor or the attacker for a beacon, whatever the model would say."""
+
+    def flagged(judge, batch):
+        peers = texts_of(batch.flows["peer"])
+        rows = np.flatnonzero(peers.str.starts_with(VENDOR[:-1]) | (peers == ATTACKER))
+        return rows, np.full(len(rows), 1.5), np.full(len(rows), BEACON)
+
+    monkeypatch.setattr(Judge, "_flagged", flagged)
+
+
+@pytest.fixture
+def plain(site, strict):
     """The options of a watcher without a flow model, which knows two days of the lock."""
     (baseline := site.folder / "baseline.log").write_bytes(site.zeek.header + traffic(-48, 48))
     site.add(site.zeek.header)
@@ -123,6 +142,28 @@ def test_an_accepted_firmware_change_is_quiet_and_an_infection_is_still_found(si
     found = json.loads(command(incidents, "--json"))["incidents"]
     assert [(i["peers"], i["accepted"]) for i in found] == [([ATTACKER], False), ([VENDOR], True)]
     assert hunt(site.log, baseline=plain["baseline"]).incidents["peers"].to_list() == [[ATTACKER]]
+
+
+def test_the_shipped_model_stays_quiet_after_accept_and_finds_what_else_the_host_does(site):
+    """A generated beacon stands for a firmware change, and later its host starts to scan."""
+    world = generate(3, hosts=12, hours=24, baseline_hours=24, behaviours=("beacon",) * 4)
+    flows, baseline = world.connections[world.baseline :], site.folder / "baseline.log"
+    write_conn_log(world.connections[: world.baseline], baseline)
+    episode, host = world.infections().sort(pl.col("peers").list.len())["episode", "host"].row(0)
+    cut = int((flows["episode"] == episode).arg_true().median())
+    options = PLAIN | {"baseline": [str(baseline)]}
+    write_conn_log(flows[:cut], site.log)
+    site.once(**options)
+    (change,) = (i for i in latest(None).findings.incidents if i.host == host)
+    command(accept, change.id)
+    start = flows["time"].max() - small_site.START
+    scan = small_site.connections(small_site.scan(change.host, start))
+    write_conn_log(pl.concat([flows[cut:], scan], how="diagonal"), later := site.folder / "later")
+    before = len(site.records())
+    site.add(later.read_bytes())
+    assert site.once(**options).accepted > 0
+    about_it = [record for record in site.records()[before:] if record["src_ip"] == change.host]
+    assert {eve.behaviour(record) for record in about_it} == {"scan"}
 
 
 def test_accept_writes_to_the_watchers_own_settings_and_can_expire(site, plain):
@@ -261,7 +302,7 @@ def test_a_rule_follows_a_domain_to_its_new_address(site, plain):
     assert site.records() == before
 
 
-def test_eve_names_its_own_peers(site):
+def test_eve_names_its_own_peers(site, strict):
     def event(second, kind, peer, port, content):
         ends = {"src_ip": LOCK, "src_port": 30_000 + second, "dest_ip": peer, "dest_port": port}
         stamp = eve.timestamp(START + second)
@@ -298,7 +339,7 @@ def test_netflow_records_are_paired_across_a_kill_and_none_is_held_back(site):
     assert [(host.host, host.flows) for host in latest(None).findings.hosts] == [(LOCK, 40)]
 
 
-def test_more_incidents_than_may_be_open_are_counted_and_said_once(site):
+def test_more_incidents_than_may_be_open_are_counted_and_said_once(site, strict):
     hosts = [f"10.1.{n // 250}.{1 + n % 250}" for n in range(MAX_OPEN + 50)]
     rows = [site.row(START + n, host) for host in hosts for n in range(5)]
     with site.watcher(window=None) as watcher:

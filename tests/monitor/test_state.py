@@ -1,3 +1,4 @@
+import gzip
 import json
 import os
 import shutil
@@ -117,3 +118,18 @@ def test_a_version_1_position_after_zeros_is_kept(site, path):
         saved["splitter"]["consumed"] = len(read)
         database.execute("UPDATE state SET value = ? WHERE kind = 'log'", [json.dumps(saved)])
     assert site.once(state=path).tally.read == 1
+
+
+def test_a_version_2_state_opens_whole(site, path):
+    """Every later release must open it, so never replace it.
+
+    Its snapshot has one host's incident. Its watcher was killed with a rule and another host's
+    flows in the journal, and with that host's alert unwritten.
+    """
+    path.write_bytes(gzip.decompress((HERE / "state-v2.db.gz").read_bytes()))
+    site.log.write_bytes((HERE / "state-v2.conn.txt").read_bytes() + site.row(1_700_000_099))
+    assert site.once(state=path, model=None, window=None).tally.read == 1
+    assert [record["src_ip"] for record in site.records()] == ["10.0.0.2"]
+    findings = Watched.read(path).findings
+    assert findings.flows == 13
+    assert {i.host: i.accepted for i in findings.incidents} == {"10.0.0.1": True, "10.0.0.2": False}
