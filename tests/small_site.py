@@ -35,8 +35,8 @@ def habits(host, start, hours):
 
 
 def beacon(host, start, count=600, peer=ATTACKER):
-    """A host calls a dead server every 10 seconds."""
-    return flows(host, peer, 6667, [start + 10 * n for n in range(count)], UNANSWERED)
+    """A host calls a dead server every 2 seconds."""
+    return flows(host, peer, 6667, [start + 2 * n for n in range(count)], UNANSWERED)
 
 
 def scan(host, start, count=1000):

@@ -101,11 +101,11 @@ def test_evidence_of_a_beacon_is_true_of_the_log(log, baseline):
         i for i in found(log, "--baseline", baseline)["incidents"] if i["host"] == CAMERA
     )
     assert incident["evidence"].startswith(
-        f"600 connections to {ATTACKER}:6667 in 1.7 h, every 10 s ± 0, all unanswered or refused; "
-        "this host had not contacted it in the 25 h before, and no other host has"
+        f"600 connections to {ATTACKER}:6667 in 20 min, every 2.0 s ± 0.0, all unanswered or "
+        "refused; this host had not contacted it in the 25 h before, and no other host has"
     )
     assert datetime.fromisoformat(incident["first_seen"]).timestamp() == START + HOUR
-    assert datetime.fromisoformat(incident["last_seen"]).timestamp() == START + HOUR + 5990
+    assert datetime.fromisoformat(incident["last_seen"]).timestamp() == START + HOUR + 1198
 
 
 def test_evidence_of_a_scan_is_true_of_the_log(log):
@@ -221,11 +221,21 @@ def test_every_sensor_gives_the_same_incidents_for_one_capture(sensor, tmp_path)
     ]
     capture = write_capture(talks, tmp_path / "site.pcap")
 
+    def as_captured(flow, talk):
+        times, forward, packets = zip(*talk.packets(), strict=True)
+        counts = {"duration": times[-1] - times[0]}
+        for end, sender in (("src", True), ("dest", False)):
+            sizes = [len(p) for way, p in zip(forward, packets, strict=True) if way == sender]
+            counts |= {f"{end}_packets": len(sizes), f"{end}_bytes": sum(sizes)}
+        return flow | counts
+
     def incidents(path):
         fields = ("host", "behaviour", "severity", "ports", "flows", "peer_count", "first_seen")
         return sorted([incident[name] for name in fields] for incident in found(path)["incidents"])
 
-    expected = incidents(written(tmp_path / "conn.log", traffic))
+    expected = incidents(
+        written(tmp_path / "conn.log", map(as_captured, traffic, talks, strict=True))
+    )
     assert [incident[:2] for incident in expected] == [[CAMERA, "beacon"], [LOCK, "scan"]]
     assert incidents(SENSORS[sensor](capture)) == expected
 

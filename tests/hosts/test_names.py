@@ -189,7 +189,7 @@ def test_a_host_keeps_its_baseline_and_its_incident_when_it_moves():
         lease(OTHER_MAC, CAMERA, day + 2 * HOUR, "laptop"),
     ]
     log = packed(
-        beacon(CAMERA, day + HOUR - 3000, 300),
+        beacon(CAMERA, day + HOUR - 600, 300),
         beacon(moved, day + HOUR, 300),
         habits(CAMERA, day + 2 * HOUR, 2),
     )
