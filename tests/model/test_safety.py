@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.metrics import roc_auc_score
 
 import qaeguard
 from qaeguard import Detector, InputError, Model
@@ -156,3 +157,13 @@ def test_benign_flows_of_another_network_are_seldom_attacks(data):
     seen = fitted.assess(flows.features.filter(is_hue))
     assert seen.detected.mean() < 0.05
     np.testing.assert_array_equal(seen.family.is_not_null(), seen.detected)
+
+
+def test_where_classes_overlap_the_score_ranks_as_well_as_the_classifier():
+    random, labels = np.random.default_rng(0), np.arange(6000) % 2
+    values = random.normal(size=(6000, 5)).round(2)
+    values[:, 0] += 1.2 * labels
+    values[:, 1:] *= np.where(labels, 0.8, 1)[:, None]  # So that benign flows are the novel ones.
+    seen = train(values[:3000], labels[:3000], Settings(steps=150)).assess(values[3000:])
+    joined, alone = (roc_auc_score(labels[3000:], s) for s in (seen.logit, seen.decision))
+    assert joined > alone - 0.003
