@@ -76,15 +76,15 @@ def frames(name: str, features: pl.DataFrame, labels: np.ndarray, sizes: list[in
 
 
 def one_width(fitted: Path, rows: int) -> None:
-    """Print this process's rows of `widths`. Shuffled rows have no runs of repeats to gain from."""
+    """Print this process's rows of `widths`. The distinct rows have no repeats to gain from."""
     models, features = pickle.loads(fitted.read_bytes()), qaeguard.read(KDD99).features[:rows]
-    shuffled = features.sample(fraction=1, shuffle=True, seed=0)
+    distinct = features.unique(maintain_order=True).sample(fraction=1, shuffle=True, seed=0)
     cases = [
         ("as `read` returns them", features, 3),
         ("in one chunk", features.rechunk(), 2),
-        ("shuffled", shuffled, 2),
+        ("distinct and shuffled", distinct, 2),
         ("the first", features[:1000], 50),
-        ("shuffled", shuffled[:1000], 50),
+        ("distinct and shuffled", distinct[:1000], 50),
     ]
     for name, frame, rounds in cases:
         ours, theirs = (partial(model.decision_function, frame) for model in models)

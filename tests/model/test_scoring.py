@@ -200,8 +200,10 @@ def test_bins_refuse_what_the_kernels_cannot_read(model, traffic):
         model.discretiser.bins_of_numbers(np.zeros((13, 5)))
 
 
-def test_a_flood_of_one_flow_scores_as_that_flow(model, traffic):
-    rows = np.arange(60).repeat(np.random.default_rng(0).choice([1, 31, 32, 33, 100], 60))
+@given(st.integers(0, 2**32 - 1))
+def test_repeated_flows_score_as_their_originals(model, traffic, seed):
+    random = np.random.default_rng(seed)
+    rows = random.integers(60, size=100).repeat(random.choice([1, 2, 33], 100))
     expected = model.assess(traffic.features[:60]).frame()[rows]
     assert model.assess(traffic.features[rows]).frame().equals(expected)
 

@@ -238,7 +238,7 @@ class Discretiser:
         if self._categories or len(columns) != len(self.columns):
             raise InputError(f"the model's features are not {len(columns)} numbers")
         bins = np.empty(columns.shape, np.uint16)
-        locate_columns(np.require(columns, np.float64, "CAW"), self._index, bins)
+        locate_columns(np.require(columns, np.float64, ("C", "A", "W")), self._index, bins)
         return bins
 
     @cached_property

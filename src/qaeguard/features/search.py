@@ -155,11 +155,11 @@ def _enter(chunk: int, first_bin: int, index: Index, column: int) -> None:
 def _locate_texts(texts: Array, index: Index, column: int, out: np.ndarray) -> int:
     first, size, unseen = index.tables[column, 0], index.tables[column, 1], 0
     for row in range(texts.length):
-        bin = MISSING
+        bin = np.int64(MISSING)
         if not texts.has_nulls or is_valid(texts, row):
             bin = np.int64(index.slots[_slot(text_hash(texts, row), index.slots, first, size), 1])
         out[row] = bin
-        unseen += bin == UNSEEN
+        unseen += int(bin == UNSEEN)
     return unseen
 
 

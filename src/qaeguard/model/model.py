@@ -248,7 +248,7 @@ class Model:
 
         def work(start: int, stop: int) -> None:
             rows = self.encode(frame if stop - start == size else frame.slice(start, stop - start))
-            measured[:, start:stop] = self._scorer.measure(rows, floor)[:, : stop - start]
+            measured[:, start:stop] = self._scorer.measure_traffic(rows, floor)
             block = (part if part is None else part[start:stop] for part in parts)
             logit[start:stop], verdict[start:stop] = self.judge(*block)
 
@@ -272,7 +272,7 @@ class Model:
         if not (self.lookup and self.families) or self._loads_noisily:
             raise InputError("this needs a learned encoding with families, and no noisy loading")
         rows = Rows.of(self.discretiser.bins_of_numbers(columns))
-        measured = self._scorer.measure(rows, self.thresholds.attack)[:, : columns.shape[1]]
+        measured = self._scorer.measure_traffic(rows, self.thresholds.attack)
         logit, verdict = self.judge(*self._scorer.parts(measured))
         found = np.flatnonzero(verdict == ATTACK)
         return found, logit[found], measured[FAMILY, found].astype(np.intp)

@@ -13,6 +13,7 @@ from qaeguard.features.encoding import Lookup, Rows
 from qaeguard.model.families import Families
 from qaeguard.model.known_attacks import KnownAttacks
 from qaeguard.model.novelty import Novelty
+from qaeguard.model.runtime.distinct import distinct
 from qaeguard.model.runtime.lowering import (
     TINY,
     Circuits,
@@ -64,24 +65,19 @@ def _fill(
     tables: Tables,
     last: np.ndarray,
     x: np.ndarray,
-) -> bool:
-    """Write a tile's amplitudes, given and looked up. `last` takes the bins of a short tile.
-
-    Returns:
-        Whether any row may differ from the one before it.
-    """
+) -> None:
+    """Write a tile's amplitudes, given and looked up. `last` takes the bins of a short tile."""
     first, lanes = np.uint64(start), np.uint64(min(LANES, bins.shape[1] - start))
     for k in range(len(given)):
         for lane in range(lanes):
             x[k, lane] = given[k, first + lane]
-    changed = len(given) > 0
     for group in range(len(tables.routes)):
         column = tables.routes[group, 0]
         if lanes < LANES:
             for lane in range(lanes):
                 last[0, lane] = bins[column, first + lane]
             values = look_up(tables.values, group, last, 0, 0)
-        elif start and repeats(bins, column, start):
+        elif start and repeats(bins, column, start):  # Many columns seldom change.
             for k in range(GROUP):
                 value = tables.values[group, np.uint64(GROUP * bins[column, first] + k)]
                 store(x, tables.routes[group, 1 + k], 0, full(x, value))
@@ -90,8 +86,6 @@ def _fill(
             values = look_up(tables.values, group, bins, column, start)
         for k in range(GROUP):
             store(x, tables.routes[group, 1 + k], 0, values[k])
-        changed = True
-    return changed
 
 
 @routine
@@ -212,7 +206,7 @@ def _name(
     store(best, 0, 0, full(x, -np.inf))
     for family in range(len(observables.families)):
         store(best, 1, 0, _form(observables.families[family], projected, scratch, lone))
-        for lane in range(LANES):
+        for lane in range(len(out)):
             out[lane] = np.float32(family) if best[1, lane] > best[0, lane] else out[lane]
             best[0, lane] = max(best[0, lane], best[1, lane])
 
@@ -234,10 +228,7 @@ def _score(
     strange = x[len(x) - observables.novelty_size :]
     for start in range(0, out.shape[1], LANES):
         lone = start + 1 == bins.shape[1]
-        if not _fill(bins, given, start, tables, last, x):  # A flood repeats one flow.
-            for part in range(len(out)):
-                store(out, part, start, full(x, out[part, start - 1]))
-            continue
+        _fill(bins, given, start, tables, last, x)
         if len(strange):
             store(out, NOVELTY, start, _novelty(observables, strange, scratch, lone))
         if plan is not None:
@@ -332,6 +323,12 @@ class Scorer:
         given = np.ascontiguousarray(rows.given, np.float32)
         self._score(bins, given, named_over, out, *self._arrays, *self._tiles.arrays)
         return out
+
+    def measure_traffic(self, rows: Rows, named_over: float) -> np.ndarray:
+        """Return the same (4, rows) for flows as they come, whose repeats are measured once."""
+        kept, places = distinct(rows)
+        measured = self.measure(kept, named_over)
+        return measured[:, : rows.bins.shape[1]] if places is None else measured.take(places, 1)
 
     def parts(self, measured: Any) -> list[Any]:
         """Return the decision, the novelty and the similarity; None for those not measured."""
