@@ -42,6 +42,15 @@ def test_evidence_adds_up_and_the_incident_counts_the_whole_conversation(flows):
     assert incident.first_seen == START and incident.detected == pytest.approx(START + 180.2)
 
 
+def test_an_incident_lasts_while_its_conversation_does(flows):
+    hunter = Hunter(judge=(oracle := Oracle(p443=("beacon", 1.0))))
+    log = flows(beacon(1000))
+    hunter.observe(log[:10])
+    oracle.ports = {}
+    assert hunter.observe(log[10:]) == []
+    assert [(i.flows, i.open) for i in hunter.findings().incidents] == [(1000, True)]
+
+
 def test_scattered_weak_alarms_open_nothing(flows):
     hunter = Hunter(judge=Oracle(p443=("beacon", 0.3)))
     assert hunter.observe(flows(beacon(50, period=4 * HOUR))) == []

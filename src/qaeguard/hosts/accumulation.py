@@ -2,7 +2,8 @@
 
 An alarm is one flow that a model flags, with a weight. Weights add up, and decay, in a *case*: one
 conversation or, for behaviours that spread over many, one peer or one host. A case whose evidence
-reaches 1 joins its host's open incident of the same behaviour, or opens one.
+reaches 1 joins its host's open incident of the same behaviour, or opens one. From then on, every
+flow of a strange conversation keeps its incident open, whether or not it raises an alarm.
 """
 
 import math
@@ -13,6 +14,7 @@ import numpy as np
 from qaeguard.hosts.behaviours import ATTACK, BEACON, BEHAVIOURS, FLOOD, NEW_PEER, SCAN
 from qaeguard.hosts.clock import HOUR, MINUTE
 from qaeguard.hosts.enrichment import SILENCE, add_flow
+from qaeguard.hosts.packing import MULTICAST
 from qaeguard.hosts.records import FLOWS, PACKETS_SENT, TOTALS, record
 from qaeguard.hosts.table import Table, claim, find, is_new, keep, mix, new_table
 from qaeguard.quantum.jit import kernel, routine
@@ -24,6 +26,7 @@ _FADING = 3 * HOUR  # The time constant of evidence.
 _MEDIUM, _HIGH = 30.0, 1000.0  # The evidence from which an incident has these severities.
 _CALM = 10 * MINUTE  # After a report, a higher severity waits this long, so as to come only once.
 _FLOW_MODEL_VOTE = 1e-6  # A flow model's verdict names an incident only if nothing else does.
+_NO_ALARM = -1  # In the place of a behaviour.
 _CALLING = BEACON, NEW_PEER  # These differ only in degree, and share an incident.
 # However sure the model is, a word such as "scan" is not true of fewer flows, nor "flood" of fewer
 # packets. These can only hold an incident back.
@@ -256,10 +259,12 @@ def _is_ripe(case: Any) -> bool:
 
 
 @routine
-def _add(book: Book, alarm: Any, flow: Any, note: Any, gain: np.ndarray) -> None:
-    """Add one alarm. `gain` is scratch space."""
+def _add(
+    book: Book, behaviour: int, weight: float, decision: float, flow: Any, note: Any, gain: np.ndarray
+) -> int:
+    """Add one flow, and return the serial number of its incident or 0. `gain` is scratch space."""
     service = np.int64(flow.protocol) << 16 | flow.port
-    key = _case_key(book, alarm.behaviour, flow, note, service)
+    key = _case_key(book, behaviour, flow, note, service)
     entry = claim(book.cases, key)
     case = book.cases.rows[entry.row]
     member = _is_open(book, case)
@@ -274,22 +279,22 @@ def _add(book: Book, alarm: Any, flow: Any, note: Any, gain: np.ndarray) -> None
     case.first_time = min(case.first_time, since) if case.totals[FLOWS] else since
     for place in range(len(gain)):
         case.totals[place] += gain[place]
-    vote = 1.0 if alarm.behaviour < ATTACK else _FLOW_MODEL_VOTE
-    case.votes[alarm.behaviour] += vote
+    vote = 0.0 if behaviour == _NO_ALARM else 1.0 if behaviour < ATTACK else _FLOW_MODEL_VOTE
+    case.votes[behaviour] += vote
     elapsed, case.last = max(note.moment - case.last, 0.0), note.moment
-    case.evidence = case.evidence * math.exp(-elapsed / _FADING) + alarm.weight
+    case.evidence = case.evidence * math.exp(-elapsed / _FADING) + weight
     if not member:
         slot = _slot_for(book, case, flow, note) if _is_ripe(case) else -1
         if slot < 0:
-            return
+            return 0
         case.slot = slot
     incident = book.incidents[case.slot]
-    case.serial = alarm.incident = incident.serial
+    case.serial = incident.serial
     if member:
-        incident.votes[alarm.behaviour] += vote
+        incident.votes[behaviour] += vote
     else:
-        for behaviour in range(len(case.votes)):
-            incident.votes[behaviour] += case.votes[behaviour]
+        for place in range(len(case.votes)):
+            incident.votes[place] += case.votes[place]
     for place in range(len(gain)):
         incident.totals[place] += gain[place] if member else case.totals[place]
     incident.host[0], incident.host[1] = flow.host[0], flow.host[1]
@@ -298,8 +303,8 @@ def _add(book: Book, alarm: Any, flow: Any, note: Any, gain: np.ndarray) -> None
     incident.ends = max(incident.ends, note.moment + SILENCE + flow.duration)
     host_entry = claim(book.members, mix(flow.identity, 0))
     keep(host_entry, incident.ends + SILENCE)
-    incident.decision = max(incident.decision, alarm.decision)
-    weight = alarm.weight if member else case.evidence
+    incident.decision = max(incident.decision, decision)
+    weight = weight if member else case.evidence
     _raise(book, incident, weight, note, book.state[0].opened >= 0)
     one_peer = key == note.conversation or key == note.pair
     flows = case.totals[FLOWS] if one_peer and not member else gain[FLOWS]
@@ -308,25 +313,50 @@ def _add(book: Book, alarm: Any, flow: Any, note: Any, gain: np.ndarray) -> None
     _rank(book, incident, incident.services, _SERVICES, np.uint64(0), np.uint64(service), flows)
     if case.totals[FLOWS] >= incident.lead.totals[FLOWS]:
         _take_lead(incident.lead, case, flow, note, service, whole)
+    return incident.serial
+
+
+@routine
+def _goes_on(book: Book, flow: Any, note: Any) -> bool:
+    """Tell whether a flow without an alarm is more of a strange conversation in an incident."""
+    if book.state[0].open == 0 or flow.scope > MULTICAST or note.known:
+        return False
+    return _is_open(book, book.cases.rows[find(book.cases, note.conversation)])
 
 
 @kernel
 def accumulate(
     book: Book,
     alarms: np.ndarray,
-    start: int,
     flows: np.ndarray,
     notes: np.ndarray,
+    place: np.ndarray,
     scratch: np.ndarray,
-) -> int:
-    """Add alarms from `start` on, until an incident opens or a report may be due.
+) -> None:
+    """Add a batch's alarms, until an incident opens or a report may be due.
 
-    Each alarm that joins an incident gets its serial number. Returns the next alarm to add.
+    Args:
+        book: is updated.
+        alarms: in the order of their rows. Each that joins an incident gets its serial number.
+        flows: (rows,) the batch's.
+        notes: (rows,) the batch's.
+        place: (2,) the next row and the next alarm; they are moved on.
+        scratch: room for one array of totals.
     """
     state = book.state[0]
-    for at in range(start, len(alarms)):
-        row = alarms[at].row
-        if state.opened >= 0 or notes[row].clock >= state.due:
-            return at
-        _add(book, alarms[at], flows[row], notes[row], scratch)
-    return len(alarms)
+    row, at = place[0], place[1]
+    while row < len(flows) and state.opened < 0:
+        flow, note = flows[row], notes[row]
+        if flow.scope <= MULTICAST and note.clock >= state.due:
+            break
+        alarmed = at < len(alarms) and alarms[at].row == row
+        if alarmed or _goes_on(book, flow, note):
+            behaviour, weight, decision = _NO_ALARM, 0.0, 0.0
+            if alarmed:
+                alarm = alarms[at]
+                behaviour, weight, decision = alarm.behaviour, alarm.weight, alarm.decision
+            serial = _add(book, behaviour, weight, decision, flow, note, scratch)
+            if alarmed:
+                alarms[at].incident, at = serial, at + 1
+        row += not (at < len(alarms) and alarms[at].row == row)
+    place[0], place[1] = row, at

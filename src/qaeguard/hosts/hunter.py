@@ -134,11 +134,10 @@ class Hunter:
         updates, done = [], 0
         for batch in self.context.batches(self.machines.identify(flows)):
             alarms = self._not_accepted(self._judge.alarms(batch), batch)
-            if len(alarms):
-                for update in self.ledger.add(alarms, batch):
-                    row = None if update.row is None else done + update.row
-                    updates.append(update._replace(row=row))
-                self.context.quarantine(batch, alarms["row"][alarms["incident"] > 0])
+            for update in self.ledger.add(alarms, batch):
+                row = None if update.row is None else done + update.row
+                updates.append(update._replace(row=row))
+            self.context.quarantine(batch, alarms["row"][alarms["incident"] > 0])
             updates += self.ledger.settle(self.context.moment)
             done += len(batch.flows)
         return updates

@@ -42,11 +42,8 @@ class Judge:
 
     def _flagged(self, batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the rows that the model flags, their decision values and their behaviours."""
-        assessed = self.model.assess(batch.frame())
-        assert assessed.family is not None
-        rows = np.flatnonzero(assessed.verdict == assessment.ATTACK)
-        families = assessed.family.gather(rows).to_physical().to_numpy()
-        return rows, assessed.logit[rows], self._behaviours[families]
+        rows, decisions, families = self.model.attacks(batch.columns)
+        return rows, decisions, self._behaviours[families]
 
     def alarms(self, batch: Batch) -> np.ndarray:
         """Return `ALARM` records in the order of their rows; a flow model's come second."""

@@ -48,13 +48,14 @@ class Ledger:
 
     def add(self, alarms: np.ndarray, batch: Batch) -> list[Update]:
         """Take the `accumulation.ALARM`s of a batch, in the order of their rows."""
-        updates, at = [], 0
-        while at < len(alarms):
-            updates += self.settle(batch.notes["clock"][alarms["row"][at]])
-            at = accumulate(self.book, alarms, at, batch.flows, batch.notes, self._scratch)
+        updates, place, clock = [], np.zeros(2, np.int64), batch.notes["clock"]
+        while place[0] < len(clock):
+            accumulate(self.book, alarms, batch.flows, batch.notes, place, self._scratch)
             if (slot := self._state["opened"]) >= 0:
-                row = int(alarms["row"][at - 1])
-                updates += self._open(slot, row, batch.notes["clock"][row])
+                row = int(alarms["row"][place[1] - 1])
+                updates += self._open(slot, row, clock[row])
+            elif place[0] < len(clock):
+                updates += self.settle(clock[place[0]])
         return updates
 
     def _open(self, slot: int, row: int, moment: float) -> list[Update]:

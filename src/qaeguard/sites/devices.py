@@ -67,6 +67,8 @@ def poll_cloud(host: Machine, span: Span | None = None, pool: np.ndarray | None 
     dice, make, span = host.dice, host.make, span or host.span
     pool = host.world.service(make) if pool is None else pool
     service, period = cloud_service(make), max(make.around(10 * MINUTE, 1.6), make.between(15, 90))
+    if service[0] == TCP and service not in (HTTP, HTTPS):
+        period += 90  # Who has a protocol of their own keeps the connection rather than poll fast.
     times = dice.periodic(span, period, make.pick((0, 0, 0.02, 0.1, 0.5)))
     if make.chance(0.15):
         times = dice.scattered(span, 2 * period)

@@ -52,6 +52,33 @@ def beacon(host: Machine, span: Span) -> None:
     host.ask(times[~down], peers[~down], service, sizes, spread=spread, seconds=seconds)
 
 
+def plain_beacon(host: Machine, span: Span, *, stands_out: bool) -> None:
+    """Call so often, or so stubbornly, that an analyst would want to know even on the first day.
+
+    On a host whose narrow habits are known, any stranger `stands_out`, so it may call more slowly.
+    """
+    dice = host.dice
+    service, dead = _channel(dice), dice.chance(0.5)
+    if dice.chance(0.12):
+        service, dead = DNS, False
+    usual = service in (HTTP, HTTPS, DNS)
+    longest = (40 if usual else 5 * MINUTE) if dead else (15 if usual else 70)
+    longest = 10 * MINUTE if stands_out else longest
+    jitter = dice.pick((0, 0, 0.05, 0.3, 0.6))
+    times = dice.periodic(span, dice.between(longest / 20, longest), jitter)[:3000]
+    if not dead:
+        sizes, spread = (dice.between(20, 2000), dice.between(20, 4000)), dice.pick((0, 0, 0.1))
+        seconds = dice.between(0.02, 3)
+        if service == DNS:
+            sizes, seconds = (dice.between(30, 250), dice.between(40, 500)), 0.05
+        host.ask(times, _server(host), service, sizes, spread=spread, seconds=seconds)
+    elif dice.chance(0.6):
+        shape = attempt(dice, service[0], refused=dice.chance(0.3), retries=dice.pick((0, 0, 1, 2)))
+        host.send(times, _server(host), service, shape)
+    else:
+        host.fail(times, _server(host), service, refused=dice.chance(0.3))
+
+
 def _burst(dice: Dice, span: Span, rate: float, count: int) -> np.ndarray:
     gaps = dice.exponential(1 / rate, count) if dice.chance(0.5) else np.full(count, 1 / rate)
     times = span[0] + gaps.cumsum()

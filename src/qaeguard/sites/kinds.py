@@ -61,7 +61,8 @@ class Kind:
             for pastime, rate in hobbies.items():
                 for _ in range(dice.poisson(rate)):
                     pastime(host, session)
-        devices.resolve_names(host)
+        if make.chance(0.85):  # The sensor may not see the way to the resolver.
+            devices.resolve_names(host)
         for start in dice.scattered(host.span, 5 * DAY):
             host.world.cut_off(first, (start, start + dice.between(MINUTE, 2 * HOUR)))
 
@@ -86,6 +87,7 @@ _AT_A_DESK: Mapping[Pastime, float] = {
 
 KINDS = {
     "sensor": Kind(3, (1, 2)),
+    "plug": Kind(2, (1, 1), chores=dict.fromkeys(_CHORES, 0.1)),
     "lock": Kind(2, (1, 2), event_gap=3 * HOUR),
     "board": Kind(2, (0, 1), neighbours=1, update_gap=DAY),
     "camera": Kind(2, (1, 4), neighbours=1, media_gap=HOUR),

@@ -27,7 +27,7 @@ from qaeguard.sites.grading import Grade, grade
 from qaeguard.sites.site import Site, generate
 from qaeguard.training.pipeline import train
 
-SITES = 600
+SITES = 720
 SETTINGS = Settings(
     novelty=False,
     qubits=7,
@@ -40,6 +40,7 @@ SETTINGS = Settings(
     swap_weight=0.35,
 )
 _LARGE = 30  # One site in so many is large, and nearly clean: rare benign events need many hosts.
+_BEACONING = 5  # One in so many is short, and full of plain beacons, which must never be missed.
 _VALIDATION = 1_000_000  # Sites from this seed on are never trained on.
 _BENIGN = -1
 # An episode's nth flow is kept with a chance of this over n, since its start matters the most.
@@ -48,7 +49,8 @@ _ROUNDS, _DRAFT_STEPS = 3, 1500
 _NEAR = 0.7  # A benign flow whose decision value is over minus this joins the next round.
 _BENIGN_WEIGHT = 25.0
 _TOO_EARLY = {"beacon": 3, "scan": 10, "flood": 20, "brute-force": 8, "new-peer": 2}  # First flows.
-_BLUR = 0.15  # Measures are multiplied by noise, so that none of the generator's values is learnt.
+# Measures get relative and absolute noise, so that none of the generator's own values is learnt.
+_BLUR, _GRAIN = 0.15, 0.03
 _OVERLOOKED = 0.25  # The share of infections that are left to join their host's baseline.
 
 
@@ -67,6 +69,9 @@ class Examples(NamedTuple):
 def random_site(seed: int, infected: float) -> Site:
     """Return a site of any size, with a baseline of any length or none."""
     dice = Dice(seed, 1)
+    if seed % _BEACONING == 1:
+        hours, baseline = dice.between(2, 24), dice.between(4, 48) * dice.chance(0.4)
+        return generate(seed, hosts=16, hours=hours, baseline_hours=baseline, beaconing=0.8)
     if seed % _LARGE == 0:
         hosts, days = dice.count(30, 150), dice.uniform(2, 5)
         baseline = 24 * dice.chance(0.5)
@@ -101,6 +106,7 @@ class Pool:
         if dice:
             measures = columns[Column.seconds :]
             measures *= np.exp(_BLUR * dice.standard_normal(measures.shape))
+            measures += _GRAIN * dice.standard_normal(measures.shape)
         return pl.DataFrame(dict(zip(NAMES, columns, strict=True)), nan_to_null=True)
 
     def decisions(self, decide: Decider) -> np.ndarray:

@@ -10,7 +10,7 @@ import polars as pl
 from qaeguard.hosts.clock import DAY, HOUR, MINUTE
 from qaeguard.hosts.packing import ICMP, TCP, UDP
 from qaeguard.sites.dice import Dice, Span
-from qaeguard.sites.infections import INFECTIONS
+from qaeguard.sites.infections import INFECTIONS, plain_beacon
 from qaeguard.sites.kinds import KINDS, Kind
 from qaeguard.sites.people import browse
 from qaeguard.sites.shapes import Shape
@@ -62,6 +62,7 @@ def generate(
     baseline_hours: float = 0,
     infected: float = 0,
     behaviours: tuple[str, ...] = (),
+    beaconing: float = 0,
     kinds: Mapping[str, Kind] = KINDS,
     quirks: bool = False,
 ) -> Site:
@@ -74,6 +75,7 @@ def generate(
         baseline_hours: the length of the baseline.
         infected: the mean number of random infections on a host.
         behaviours: infections that the first hosts with narrow habits get, one each.
+        beaconing: the share of hosts that get a plain beacon, most of them early.
         kinds: what the hosts are drawn from.
         quirks: let the sensor be another than Zeek, or see badly.
     """
@@ -92,6 +94,11 @@ def generate(
         names[str(IPv4Address(address))] = name
         if wanted and kind.narrow and arrival == start:
             _infect(host, wanted.pop(0), (dice.uniform(cut, (cut + span[1]) / 2), span[1]))
+        if beaconing and dice.chance(beaconing):
+            begins = max(cut, arrival) + dice.between(0.001, 0.7) * hours * HOUR
+            with host.doing("beacon", "beacon"):
+                known = kind.narrow and begins - arrival > 6 * HOUR
+                plain_beacon(host, (min(begins, span[1]), span[1]), stands_out=known)
         weights = {b: w for b, (_, w) in INFECTIONS.items() if kind.narrow or b != "new-peer"}
         for _ in range(dice.poisson(infected)):
             begins = arrival if dice.chance(0.2) else dice.uniform(max(cut, arrival), span[1])
