@@ -78,7 +78,7 @@ class BoostedJudge(Judge):
         return _booster(examples.frame, examples.labels, np.sqrt(examples.weights), trees)
 
     def _flagged(self, batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        frame = batch.frame()
+        frame = pl.DataFrame(batch.columns, orient="col")
         decisions = self._detector.predict(frame)
         rows = np.flatnonzero(decisions > 0)
         names = self._namer.predict(frame[rows]).argmax(axis=1) if len(rows) else rows

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from qaeguard.hosts.clock import DAY, HOUR
+from qaeguard.hosts.columns import Column
 from qaeguard.hosts.context import Context
 from qaeguard.hosts.table import rows_in_use
 
@@ -99,7 +100,7 @@ def test_a_peer_joins_the_baseline_after_a_day_unless_it_is_in_quarantine(flows)
     ]
     context, novelty = Context(SMALL), []
     for batch in context.batches(flows(rows)):
-        novelty += batch.frame()["context_peer_novelty"].to_list()
+        novelty += batch.columns[Column.peer_novelty].tolist()
         context.quarantine(batch, np.flatnonzero(batch.flows["peer"][:, 1] % 256 == 1))
     assert novelty[2 * 23] == 0 and novelty[-2:] == [-1, 0]
 

@@ -3,7 +3,6 @@
 import os
 import warnings
 from dataclasses import dataclass, fields, make_dataclass, replace
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -40,7 +39,7 @@ def _encoded(y: Any, benign: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
     meanings = np.array([meaning(label, benign)[0] for label in labels])
     if len(classes) == 1:
         return np.arange(2), meanings[codes] == ATTACK
-    if not benign and all(isinstance(label, Real) and label > 0 for label in labels):
+    if not benign and all(isinstance(label, int | float) and label > 0 for label in labels):
         return classes, codes  # As in scikit-learn, the greater number is the positive class.
     require_benign(labels, benign, "the parameter benign")
     if sorted(meanings) != [BENIGN, ATTACK]:
@@ -200,7 +199,7 @@ def load(path: str | os.PathLike[str]) -> Detector:
         changes["feature_map"] = model.circuits.feature_map.ansatz
     changes["benign"] = model.choices.benign or None
     detector = Detector(preset=model.settings.preset, random_state=model.settings.seed, **changes)
-    detector.model_, detector.classes_ = model, np.sort(model.classes)
+    detector.model_, detector.classes_ = model, np.sort(np.array(model.classes))
     detector.n_features_in_ = len(model.features)
     if list(model.features) != [f"x{place}" for place in range(len(model.features))]:
         detector.feature_names_in_ = np.array(list(model.features), object)

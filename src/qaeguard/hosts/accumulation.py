@@ -260,7 +260,13 @@ def _is_ripe(case: Any) -> bool:
 
 @routine
 def _add(
-    book: Book, behaviour: int, weight: float, decision: float, flow: Any, note: Any, gain: np.ndarray
+    book: Book,
+    behaviour: int,
+    weight: float,
+    decision: float,
+    flow: Any,
+    note: Any,
+    gain: np.ndarray,
 ) -> int:
     """Add one flow, and return the serial number of its incident or 0. `gain` is scratch space."""
     service = np.int64(flow.protocol) << 16 | flow.port

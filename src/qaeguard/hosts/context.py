@@ -25,10 +25,6 @@ class Batch(NamedTuple):
     columns: np.ndarray
     notes: np.ndarray
 
-    def frame(self) -> pl.DataFrame:
-        """Return the columns without copying them. A value that does not exist is NaN."""
-        return pl.DataFrame(dict(zip(NAMES, self.columns, strict=True)))
-
 
 @routine
 def _distrust(table: Table, key: np.uint64, moment: float, trusted_before: float) -> None:

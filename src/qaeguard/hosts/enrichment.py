@@ -54,7 +54,7 @@ def _flushed(count: float) -> float:
 
 @routine
 def _recall(table: Table, key: np.uint64, moment: float) -> Any:
-    """Return a key's index entry, which is new if the key has not occurred for too long."""
+    """Return a key's entry, which is new if the key has not occurred for too long."""
     entry = claim(table, key)
     row = table.rows[entry.row]
     if not is_new(entry) and moment - row.last > MEMORY:

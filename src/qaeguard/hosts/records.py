@@ -19,7 +19,7 @@ TOTALS = ("totals", "f8", 6)
 def record(*fields: tuple[object, ...], doubles: str = "", floats: str = "") -> np.dtype:
     """Return an aligned record of some fields, and of the named float64 and float32 ones."""
     named = [(name, "f8") for name in doubles.split()] + [(name, "f4") for name in floats.split()]
-    return np.dtype([*fields, *named], align=True)  # type: ignore[list-item]
+    return np.dtype([*fields, *named], align=True)
 
 
 # `trusted` is when an entry's probation began; an incident moves it into the future.

@@ -41,8 +41,8 @@ def _content(parts: dict[str, Table | np.ndarray], lengths: dict[str, int]) -> I
     """Yield the rows in use. A table's are followed by their places in its index, and entries."""
     for name, part in parts.items():
         if isinstance(part, Table):
-            places = np.flatnonzero(part.index["row"]).astype(np.uint32)
-            for array in (part.rows[1 : 1 + lengths[name]], places, part.index.take(places)):
+            places = np.flatnonzero(part.entries["row"]).astype(np.uint32)
+            for array in (part.rows[1 : 1 + lengths[name]], places, part.entries.take(places)):
                 yield from _pieces(array)
         else:
             yield from _pieces(part[: lengths[name]])
@@ -110,10 +110,13 @@ def _fill(
             continue
         part.used[0] = length = len(read(part.rows[1 : 1 + length]))
         places = read(np.empty(length, np.uint32))
-        entries = read(np.empty(length, part.index.dtype))
-        part.index.reshape(-1)[places] = entries
+        entries = read(np.empty(length, part.entries.dtype))
+        part.entries.reshape(-1)[places] = entries
         # Kernels check no bounds.
-        if entries["row"].max(initial=0) > length or np.count_nonzero(part.index["row"]) != length:
+        if (
+            entries["row"].max(initial=0) > length
+            or np.count_nonzero(part.entries["row"]) != length
+        ):
             raise ValueError(f"a row of the {name} is out of range")
     return checksum
 

@@ -20,20 +20,20 @@ class Table(NamedTuple):
     """Rows by 64-bit keys.
 
     Attributes:
-        index: (sets, WAYS) each entry's key, its row, and its expiry in minutes.
+        entries: (sets, WAYS) each entry's key, its row, and its expiry in minutes.
         rows: the records, in the order of their first use. Row 0 stays blank.
         used: (1,) the last row in use.
     """
 
-    index: np.ndarray
+    entries: np.ndarray
     rows: np.ndarray
     used: np.ndarray
 
 
 def new_table(record: np.dtype, size: int) -> Table:
     """Return an empty table of `size` rows, a power of two. Memory is taken as rows are used."""
-    index = np.zeros((size // WAYS, WAYS), _ENTRY)
-    return Table(index, np.zeros(1 + size, record), np.zeros(1, np.int64))
+    entries = np.zeros((size // WAYS, WAYS), _ENTRY)
+    return Table(entries, np.zeros(1 + size, record), np.zeros(1, np.int64))
 
 
 def rows_in_use(table: Table) -> np.ndarray:
@@ -52,7 +52,7 @@ def mix(key: Any, part: Any) -> np.uint64:
 @routine
 def find(table: Table, key: np.uint64) -> np.uint32:
     """Return the row of a key, or 0."""
-    ways = table.index[key & np.uint64(len(table.index) - 1)]
+    ways = table.entries[key & np.uint64(len(table.entries) - 1)]
     for way in range(WAYS):
         if ways[way].key == key:
             return ways[way].row
@@ -61,8 +61,8 @@ def find(table: Table, key: np.uint64) -> np.uint32:
 
 @routine
 def claim(table: Table, key: np.uint64) -> Any:
-    """Return the index entry of a key. A new key gets a blank row; `keep` it afterwards."""
-    ways, victim = table.index[key & np.uint64(len(table.index) - 1)], 0
+    """Return the entry of a key. A new key gets a blank row; `keep` it afterwards."""
+    ways, victim = table.entries[key & np.uint64(len(table.entries) - 1)], 0
     for way in range(WAYS):
         entry = ways[way]
         if entry.row == 0:

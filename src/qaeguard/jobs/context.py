@@ -20,7 +20,7 @@ from qaeguard.hosts.context import Context
 from qaeguard.hosts.home import Home
 from qaeguard.hosts.packing import MULTICAST, pack
 from qaeguard.jobs.inputs import Inputs
-from qaeguard.jobs.ordering import RUN, _is_disordered
+from qaeguard.jobs.ordering import RUN, is_disordered
 from qaeguard.labels import NEITHER
 from qaeguard.model.model import Model
 
@@ -65,7 +65,7 @@ def _context_of(parts: Iterator[_Packed], home: Home) -> Iterator[tuple[Flows, p
     first = _first(parts, RUN)
     if first and not any((rows["scope"] <= MULTICAST).any() for _, rows in first):
         raise InputError(f"no flow comes from the home network, {home}; name it with --home")
-    if _is_disordered([rows for _, rows in first]):
+    if is_disordered([rows for _, rows in first]):
         yield from _sorted_context(first + _first(parts, MAX_UNORDERED))
         return
     context = Context()
@@ -106,4 +106,4 @@ def map_in_context[T](
 ) -> Iterator[T]:
     """Do as `Inputs.map` does, for a model that was trained with context."""
     flows: Any = with_context(inputs, model, model.home, labelled=labelled, cluster=cluster)
-    return in_order(partial(work, model), flows)  # type: ignore[arg-type]
+    return in_order(partial(work, model), flows)

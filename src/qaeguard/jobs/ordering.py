@@ -23,7 +23,8 @@ def _ends(flows: np.ndarray) -> np.ndarray:
     return flows["time"] + flows["duration"]
 
 
-def _is_disordered(parts: list[np.ndarray]) -> bool:
+def is_disordered(parts: list[np.ndarray]) -> bool:
+    """Tell whether too many of a log's first packed flows come too late."""
     starts, ends, scopes = (
         np.concatenate([np.empty(0), *map(column, parts)])
         for column in (lambda part: part["time"], _ends, lambda part: part["scope"])
@@ -70,7 +71,7 @@ def in_log_order(packed: Iterable[np.ndarray], run: int = RUN) -> Iterator[np.nd
     """Yield packed flows as they come or, if their start is far out of order, all sorted."""
     parts = (part for part in packed if len(part))
     taken = _take(parts, run)
-    if not _is_disordered(taken):
+    if not is_disordered(taken):
         yield from chain(taken, parts)
         return
     with tempfile.TemporaryFile() as file:

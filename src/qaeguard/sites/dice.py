@@ -35,7 +35,7 @@ class Dice(np.random.Generator):
 
     def pick[T](self, options: Sequence[T]) -> T:
         """Draw one of some options."""
-        return options[self.integers(len(options))]
+        return options[int(self.integers(len(options)))]
 
     def weighted[T](self, weights: Mapping[T, float]) -> T:
         """Draw one of some options, by their weights."""

@@ -37,7 +37,7 @@ def grade(
     incidents: Sequence[Incident], infections: pl.DataFrame, kind: str = "behaviour"
 ) -> Grade:
     """Match incidents to infections with a `host`, `peers`, `start`, `behaviour` and `kind`."""
-    result, matched = Grade(), set()
+    result, matched = Grade(), set[str]()
     for infection in infections.iter_rows(named=True):
         own = sorted(_matching(incidents, infection["host"], set(infection["peers"])), key=_when)
         matched.update(incident.id for incident in own)

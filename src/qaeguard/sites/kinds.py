@@ -67,7 +67,7 @@ class Kind:
             host.world.cut_off(first, (start, start + dice.between(MINUTE, 2 * HOUR)))
 
 
-_CHORES = {
+_CHORES: Mapping[Callable[[Machine], None], float] = {
     devices.keep_time: 0.8,
     devices.discover: 0.6,
     devices.check_link: 0.15,
