@@ -143,7 +143,7 @@ def budgets(figure: Figure, results: Results) -> None:
             panel.set_yscale("symlog", linthresh=1)
         row[0].set_ylabel(f"{size.capitalize()}: errors")
     for panel in axes[-1]:
-        panel.set_xlabel("Two-qubit gates × shots, a flow")
+        panel.set(xlabel="Two-qubit gates × shots, a flow", ylim=(0, None))
     _legend(figure)
 
 
