@@ -81,6 +81,7 @@ def _show_hunt(folder: Path, seed: int) -> tuple[Path, Path]:
     baseline, day, infections = write_site(folder, seed)
     planted = [f"{host} ({what})" for host, what in infections["host", "behaviour"].rows()]
     print(f"The infected hosts are {joined(planted)}.")
+    print("An incident on any other host is false, as when a device moves to another cloud.")
     report = folder / "hunt.html"
     _heading("hunt", day, "--baseline", baseline, "--report", report)
     # The user's own home subnets and rules are not for this site.
