@@ -8,6 +8,15 @@ import sys
 from pathlib import Path
 
 if __name__ == "__main__":
-    for name in ("hunting", "watch", "scoring", "commands", "reading", "gram", "paper"):
+    for name in (
+        "hunting",
+        "watch",
+        "scoring",
+        "commands",
+        "reading",
+        "gram",
+        "projected",
+        "paper",
+    ):
         print(f"\n## {name}", flush=True)
         subprocess.run([sys.executable, Path(__file__).with_name(f"{name}.py")], check=True)

@@ -87,7 +87,9 @@ def test_few_wide_rows_need_no_matrix_of_the_whole_circuit():
 def test_the_papers_encoding():
     X = np.array([[1.0, 10.0, 5.0], [3.0, 30.0, 5.0], [2.0, 20.0, 5.0]])
     expected = [[-(0.5**0.5), -(0.5**0.5), 0, 0], [0.5**0.5, 0.5**0.5, 0, 0], [1, 0, 0, 0]]
-    np.testing.assert_allclose(AmplitudeEncoder(encoding="paper").fit_transform(X), expected)
+    np.testing.assert_allclose(
+        AmplitudeEncoder(encoding="paper").fit_transform(X), expected, atol=1e-12
+    )
 
 
 def test_the_stages_make_a_pipeline(traffic):

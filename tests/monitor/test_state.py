@@ -6,9 +6,11 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from qaeguard.errors import InputError
+from qaeguard.hosts.judge import Judge
 from qaeguard.monitor.migrations import VERSION
 from qaeguard.monitor.watched import Watched
 
@@ -120,12 +122,14 @@ def test_a_version_1_position_after_zeros_is_kept(site, path):
     assert site.once(state=path).tally.read == 1
 
 
-def test_a_version_2_state_opens_whole(site, path):
+def test_a_version_2_state_opens_whole(site, path, monkeypatch):
     """Every later release must open it, so never replace it.
 
     Its snapshot has one host's incident. Its watcher was killed with a rule and another host's
     flows in the journal, and with that host's alert unwritten.
     """
+    # A flow model raised both. The shipped one, which a release may change, adds nothing here.
+    monkeypatch.setattr(Judge, "_flagged", lambda judge, batch: (np.empty(0, int),) * 3)
     path.write_bytes(gzip.decompress((HERE / "state-v2.db.gz").read_bytes()))
     site.log.write_bytes((HERE / "state-v2.conn.txt").read_bytes() + site.row(1_700_000_099))
     assert site.once(state=path, model=None, window=None).tally.read == 1

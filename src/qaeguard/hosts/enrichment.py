@@ -20,7 +20,7 @@ from qaeguard.hosts.records import (
     Memory,
 )
 from qaeguard.hosts.services import TIME, service_of
-from qaeguard.hosts.table import Table, claim, forget, is_new, keep, mix
+from qaeguard.hosts.table import Table, claim, expect, forget, is_new, keep, mix
 from qaeguard.quantum.jit import kernel, routine
 
 PROBATION = DAY  # What goes on for this long outside any incident joins the baseline.
@@ -31,6 +31,7 @@ SILENCE = 6 * HOUR  # After this long, a conversation's totals start again.
 EPOCH = 6 * HOUR
 KNOWN = -1.0
 _MAX_HISTORY = 72.0  # Hours. A longer baseline makes a new peer no stranger.
+_AHEAD = 3  # Flows.
 _SMOOTHING = 16  # A running mean covers about this many flows.
 _BURST = 1.0  # Seconds. Flows closer than this, such as parallel requests, are one event.
 _LARGEST_SYN, _LARGEST_RESET, _IPV6_EXTRA = 64, 46, 20  # Bytes; Ethernet pads a reset to 46.
@@ -106,7 +107,9 @@ def _failure(flow: Any) -> tuple[bool, bool]:
 @routine
 def _count_hour(host: Any, timeline: np.ndarray, time: float) -> None:
     hour = np.int64(time * (1 / HOUR))
-    if hour > host.hour or host.seen.flows == 0:
+    if host.seen.flows == 0:
+        timeline[:], host.hour = 0, hour
+    elif hour > host.hour:
         for passed in range(max(np.int64(host.hour) + 1, hour - TIMELINE_HOURS + 1), hour + 1):
             timeline[passed % TIMELINE_HOURS] = 0
         host.hour = hour
@@ -123,7 +126,6 @@ def _host(memory: Memory, flow: Any, moment: float, failed: bool) -> Any:
     host = memory.hosts.rows[entry.row]
     if is_new(entry):
         host.identity = flow.identity
-        memory.timelines[entry.row] = 0
     host.address[0], host.address[1] = flow.host[0], flow.host[1]
     if flow.scope == INBOUND:
         host.inbound += not failed
@@ -251,6 +253,26 @@ def _novelty(known: bool, history: float) -> float:
 
 
 @routine
+def _keys(flow: Any) -> tuple[np.uint64, np.uint64, np.uint64, np.uint64, np.uint64]:
+    """Return the keys of a flow's conversation, pair, port, network and peer."""
+    peer, service = mix(flow.peer[0], flow.peer[1]), np.int64(flow.protocol) << 16 | flow.port
+    pair, network = mix(flow.identity, peer), mix(flow.identity, network_of(flow.peer))
+    return mix(pair, service), pair, mix(flow.identity, service), network, peer
+
+
+@routine
+def _expect(memory: Memory, flow: Any, soon: bool) -> None:
+    """Fetch ahead what a flow will need. Most of a new key's time is spent waiting for memory."""
+    conversation, pair, port, network, peer = _keys(flow)
+    expect(memory.hosts, flow.identity, soon)
+    expect(memory.conversations, conversation, soon)
+    expect(memory.pairs, pair, soon)
+    expect(memory.ports, port, soon)
+    expect(memory.networks, network, soon)
+    expect(memory.peers, peer, soon)
+
+
+@routine
 def _outgoing(
     memory: Memory,
     host: Any,
@@ -263,14 +285,10 @@ def _outgoing(
 ) -> None:
     """Update the tables with a flow that a home host opened, and write its columns."""
     site, moment, failed = memory.site[0], note.moment, silent or refused
-    peer_key = mix(flow.peer[0], flow.peer[1])
-    service_port = np.int64(flow.protocol) << 16 | flow.port
-    note.pair = mix(flow.identity, peer_key)
-    note.conversation = mix(note.pair, service_port)
+    note.conversation, note.pair, port_key, network_key, peer_key = _keys(flow)
     talk_entry = _recall(memory.conversations, note.conversation, moment)
     pair_entry = _recall(memory.pairs, note.pair, moment)
-    port_entry = _recall(memory.ports, mix(flow.identity, service_port), moment)
-    network_key = mix(flow.identity, network_of(flow.peer))
+    port_entry = _recall(memory.ports, port_key, moment)
     network_entry = _recall(memory.networks, network_key, moment)
     peer_entry = claim(memory.peers, peer_key)
     talk, pair = memory.conversations.rows[talk_entry.row], memory.pairs.rows[pair_entry.row]
@@ -366,6 +384,8 @@ def enrich(
     site = memory.site[0]
     clock = site.clock
     for row in range(len(flows)):
+        _expect(memory, flows[min(row + 2 * _AHEAD, len(flows) - 1)], False)
+        _expect(memory, flows[min(row + _AHEAD, len(flows) - 1)], True)
         flow, out, note = flows[row], columns[:, row], notes[row]
         site.scopes[flow.scope] += 1
         service = service_of(flow.protocol, flow.port, ports)

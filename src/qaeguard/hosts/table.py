@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qaeguard.quantum.jit import routine
+from qaeguard.quantum.simd import prefetch
 
 WAYS = 8
 _ENTRY = np.dtype([("key", "u8"), ("row", "u4"), ("expiry", "u4")])
@@ -60,23 +61,38 @@ def find(table: Table, key: np.uint64) -> np.uint32:
 
 
 @routine
-def claim(table: Table, key: np.uint64) -> Any:
-    """Return the entry of a key. A new key gets a blank row; `keep` it afterwards."""
+def _entry_for(table: Table, key: np.uint64) -> Any:
+    """Return the entry that has a key, or else a free one, or else the one that expires first."""
     ways, victim = table.entries[key & np.uint64(len(table.entries) - 1)], 0
     for way in range(WAYS):
-        entry = ways[way]
-        if entry.row == 0:
-            table.used[0] += 1
-            entry.key, entry.row = key, table.used[0]
-            return entry
-        if entry.key == key:
-            return entry
-        if entry.expiry < ways[victim].expiry:
-            victim = way
-    entry = ways[victim]
-    entry.key = key
-    forget(table, entry)
+        if ways[way].key == key or ways[way].row == 0:
+            return ways[way]
+        victim = way if ways[way].expiry < ways[victim].expiry else victim
+    return ways[victim]
+
+
+@routine
+def claim(table: Table, key: np.uint64) -> Any:
+    """Return the entry of a key. A new key gets a blank row; `keep` it afterwards."""
+    entry = _entry_for(table, key)
+    if entry.row == 0:
+        table.used[0] += 1
+        entry.key, entry.row = key, table.used[0]
+    elif entry.key != key:
+        entry.key = key
+        forget(table, entry)
     return entry
+
+
+@routine
+def expect(table: Table, key: np.uint64, soon: bool) -> None:
+    """Have the processor fetch a key's set or, when its `claim` comes `soon`, its row."""
+    if soon:
+        prefetch(table.rows, _entry_for(table, key).row)
+    else:
+        ways = table.entries[key & np.uint64(len(table.entries) - 1)]
+        for way in (0, WAYS // 2, WAYS - 1):
+            prefetch(ways, way)
 
 
 @routine

@@ -31,7 +31,7 @@ _MIN_ENTRY = 4096  # A smaller entry counts as this many bytes, since each takes
 _PART = 2 << 20  # The bytes of a snapshot that are written in one step.
 _REPLAYED = 4 << 20  # The bytes of flows that are replayed at a time.
 _REMOVED = 16  # The old entries that are removed in one step.
-_FAST = 1  # Zstandard's level.
+_FAST = -4  # Zstandard's level.
 # A journal entry starts with its kind.
 _FLOWS, _RULES, _NAMES, _SILENCE = b"F", b"R", b"N", b"S"
 

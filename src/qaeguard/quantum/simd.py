@@ -223,6 +223,21 @@ def _prefetch(builder: ir.IRBuilder, pointer: ir.Value) -> None:
 
 
 @intrinsic
+def prefetch(_: Any, array: types.Array, row: types.Integer) -> Any:
+    """Ask for every cache line of array[row] of an array of records."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
+        size = context.get_abi_sizeof(context.get_data_type(array.dtype))
+        data = context.make_array(array)(context, builder, values[0]).data
+        place = context.cast(builder, values[1], row, types.intp)
+        first = builder.bitcast(builder.gep(data, [place]), ir.IntType(8).as_pointer())
+        for offset in (*range(0, size - 1, 64), size - 1):
+            _prefetch(builder, builder.gep(first, [_INDEX(offset)]))
+
+    return types.none(array, row), generate
+
+
+@intrinsic
 def look_up(
     _: Any,
     tables: types.Array,
