@@ -12,7 +12,6 @@ import pickle
 import sys
 import tempfile
 import time
-import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -108,7 +107,7 @@ def widths(rows: int) -> Iterator[list[str]]:
                 yield from (line.split("|") for line in run.output.splitlines() if "|" in line)
 
 
-def pennylane_scorer(classifier: Classifier, xp: object, *, merged: bool) -> Callable:
+def pennylane_scorer(classifier: Classifier, *, merged: bool) -> Callable:
     """Return the same two circuits in broadcast `default.qubit`; its first wire is the highest.
 
     With `merged`, the encoder is multiplied out once, as qaeguard does, and applied as one gate.
@@ -146,7 +145,7 @@ def pennylane_scorer(classifier: Classifier, xp: object, *, merged: bool) -> Cal
 
     def decide(x: np.ndarray) -> np.ndarray:
         z = (latent(x) - feature_map.center) / feature_map.spread
-        psi = xp.real(states((z @ coefficients[:, 1:].T + coefficients[:, 0]).T))
+        psi = np.real(states((z @ coefficients[:, 1:].T + coefficients[:, 0]).T))
         return (psi @ classifier.observable * psi).sum(axis=1) + classifier.bias
 
     return decide
@@ -172,24 +171,17 @@ def peak() -> float:
 
 def circuits(features: pl.DataFrame, labels: np.ndarray) -> Iterator[tuple]:
     """Score encoded rows through the same circuits; each peer at its best batch size."""
-    import jax
-
     detector = qaeguard.Detector().fit(features, labels)
     model = detector.model_
     x = np.asfortranarray(model.amplitudes(features), np.float32)
     expected, ours = model.decide(x), rate(partial(model.decide, x), len(x), 9)
     yield "qaeguard", f"{ours:,.0f}", "1"
-    routes = {}
     for merged, how in ((False, "gate by gate"), (True, "the encoder as one matrix")):
-        plain, traced = (
-            pennylane_scorer(model.circuits, xp, merged=merged) for xp in (np, jax.numpy)
-        )
-        routes[f"PennyLane, broadcast `default.qubit`, {how}"] = plain
-        routes[f"PennyLane under `jax.jit`, {how}"] = jax.jit(traced)
-    for name, decide in routes.items():
+        name = f"PennyLane, broadcast `default.qubit`, {how}"
+        decide = pennylane_scorer(model.circuits, merged=merged)
         batches = [model.amplitudes(features[:size]) for size in (256, 2048, 8192)]
         np.testing.assert_allclose(decide(batches[0]), expected[:256], atol=1e-2)
-        best = max(rate(lambda b=b, f=decide: np.asarray(f(b)), len(b), 2) for b in batches)
+        best = max(rate(lambda b=b, f=decide: f(b), len(b), 2) for b in batches)
         yield name, f"{best:,.0f}", f"{ours / best:,.0f}"
 
     plan, program = classifier_arrays(model.circuits, len(model.lookup.columns))
@@ -217,7 +209,6 @@ def fits(name: str, features: pl.DataFrame, labels: np.ndarray) -> Iterator[tupl
 
 def others() -> None:
     """Print the tables that follow `widths`."""
-    warnings.filterwarnings("ignore", "Explicitly requested dtype")  # JAX runs in float32 too.
     kdd = qaeguard.read(*(DATA / name for name in SPLITS["KDD99 distinct"]))
     sets = {
         "KDD99, 41 columns": (kdd.features.rechunk(), kdd.labels),

@@ -9,7 +9,7 @@ import json
 import os
 from collections.abc import Iterator, Sequence
 from compression import zstd
-from itertools import groupby
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import IO, cast
 
 import numpy as np
@@ -30,8 +30,9 @@ MIN_JOURNAL = 32 << 20
 _MIN_ENTRY = 4096  # A smaller entry counts as this many bytes, since each takes time to replay.
 _PART = 2 << 20  # The bytes of a snapshot that are written in one step.
 _REPLAYED = 4 << 20  # The bytes of flows that are replayed at a time.
+_SEALED = 1 << 20  # The bytes of flows that are worth compressing before a save.
 _REMOVED = 16  # The old entries that are removed in one step.
-_FAST = -4  # Zstandard's level.
+_FAST = 1  # Zstandard's level.
 # A journal entry starts with its kind.
 _FLOWS, _RULES, _NAMES, _SILENCE = b"F", b"R", b"N", b"S"
 
@@ -47,7 +48,9 @@ class History:
 
     def __init__(self, state: State) -> None:
         self._state = state
-        self._pending: list[tuple[bytes, np.ndarray | bytes]] = []
+        self._flows: list[np.ndarray] = []
+        self._pending: list[Future[tuple[bytes, int]]] = []
+        self._aside = ThreadPoolExecutor(1)
         self._snapshotting: Iterator[None] | None = None
         self.unsaved = self._journal_size = self._snapshot_size = 0
         with state.transaction(), state.decoding():
@@ -121,27 +124,38 @@ class History:
             self.hunter.rules = rules
 
     def _note(self, kind: bytes, content: np.ndarray | bytes) -> None:
-        if self._state.path is not None:
-            self._pending.append((kind, content))
-            self.unsaved += memoryview(content).nbytes
+        if self._state.path is None:
+            return
+        self.unsaved += memoryview(content).nbytes
+        if isinstance(content, bytes):
+            self._seal()
+            self._pending.append(self._aside.submit(_entry, kind, content))
+            return
+        self._flows.append(content)
+        if sum(flows.nbytes for flows in self._flows) >= _SEALED:
+            self._seal()
+
+    def _seal(self) -> None:
+        """Make one entry of the latest flows. It is compressed while the hunter goes on."""
+        if flows := self._flows:
+            self._flows = []
+            self._pending.append(self._aside.submit(_flows_entry, flows))
 
     def save(self) -> None:
         """Add the input so far to the journal, in the transaction that saves the position."""
-        for kind, run in groupby(self._pending, key=lambda entry: entry[0]):
-            contents = [content for _, content in run]
-            if kind == _FLOWS:
+        self._seal()
+        for pending in self._pending:
+            entry, size = pending.result()
+            if entry.startswith(_FLOWS):
                 self._state.store({("history", "baseline"): self.baseline})
-                np.save(buffer := io.BytesIO(), np.concatenate(contents), allow_pickle=False)
-                contents = [buffer.getvalue()]
-            for content in contents:
-                self._state.append("journal", kind + zstd.compress(content, _FAST))
-                self._journal_size += max(len(content), _MIN_ENTRY)
+            self._state.append("journal", entry)
+            self._journal_size += max(size, _MIN_ENTRY)
         self._pending, self.unsaved = [], 0
 
     def compact(self) -> bool:
         """Take one short step toward a new snapshot if one is due, and tell whether more follow."""
         due = self._journal_size >= max(MIN_JOURNAL, 2 * self._snapshot_size)
-        if due and self._snapshotting is None and not self._pending:
+        if due and self._snapshotting is None and not (self._pending or self._flows):
             self._snapshotting = self._write_snapshot()
         if self._snapshotting and next(self._snapshotting, True):
             self._snapshotting = None
@@ -178,6 +192,16 @@ class History:
     def compacted(self) -> bool:
         """Whether the snapshot alone holds all that was saved."""
         return self._journal_size == 0 and self._snapshotting is None
+
+
+def _entry(kind: bytes, content: bytes) -> tuple[bytes, int]:
+    """Return a journal entry, and its size before compression."""
+    return kind + zstd.compress(content, _FAST), len(content)
+
+
+def _flows_entry(flows: list[np.ndarray]) -> tuple[bytes, int]:
+    np.save(buffer := io.BytesIO(), np.concatenate(flows), allow_pickle=False)
+    return _entry(_FLOWS, buffer.getvalue())
 
 
 def _tables_of(rules: Rules) -> list[dict[str, object]]:

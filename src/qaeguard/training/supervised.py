@@ -114,6 +114,7 @@ class Supervised:
         else:
             classifier = self._by_measurements(start, source, examples)
         self._summarise(classifier, source, examples.weights)
+        _check_concentration(classifier, source, examples)
 
         size = len(source.lookup.columns) if source.lookup else len(discretiser.columns)
         families = None
@@ -191,5 +192,11 @@ class Supervised:
         self.history.swap_loss = float(shares @ losses)
         density = (amplitudes.T * shares) @ amplitudes
         self.history.best_swap_loss = best_swap_loss(density, autoencoder.n_latent)
-        space = classifier.feature_map.space(classifier.noise)
-        warn_if_concentrated(space.gram(classifier.states(amplitudes[:CONCENTRATION_ROWS])))
+
+
+def _check_concentration(classifier: Classifier, source: _Source, examples: Examples) -> None:
+    """Look at as many attacks as benign rows. A trained kernel may well make one class alike."""
+    classes = [np.flatnonzero(weights) for weights in (examples.benign, examples.attack)]
+    rows = np.concatenate([np.resize(own, CONCENTRATION_ROWS // 2) for own in classes])
+    space = classifier.feature_map.space(classifier.noise)
+    warn_if_concentrated(space.gram(classifier.states(source.amplitudes(rows))))
