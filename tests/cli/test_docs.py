@@ -16,6 +16,8 @@ BLOCK = re.compile(r"^```(python|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
     "page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=lambda p: p.name
 )
 def test_examples(page, run, demo, tmp_path, monkeypatch):
+    if "import onnxruntime" in page.read_text():
+        pytest.importorskip("onnxruntime")
     shutil.copytree(demo, tmp_path / "qaeguard-demo")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))

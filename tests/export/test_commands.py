@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+import onnx
 import pytest
-from onnxruntime import InferenceSession
 from qiskit import qasm3
 
 
@@ -14,7 +14,7 @@ def no_extras(monkeypatch):
 
 def test_export_writes_both_formats(command, flows):
     assert command("export", "default", "-o", "m.ONNX")[:2] == (0, "")
-    assert [i.name for i in InferenceSession("m.ONNX").get_inputs()] == flows.features.columns
+    assert [i.name for i in onnx.load("m.ONNX").graph.input] == flows.features.columns
     command("export", "hardware", "-o", "m.qasm", "--circuit", "trash,latent", "--circuit", "trash")
     assert [register.name for register in qasm3.load("m.qasm").cregs] == ["trash", "latent"]
 

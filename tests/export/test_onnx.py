@@ -6,7 +6,6 @@ import numpy as np
 import onnx
 import polars as pl
 import pytest
-from onnxruntime import InferenceSession
 
 from qaeguard.errors import InputError
 from qaeguard.export.onnx import to_onnx
@@ -27,7 +26,7 @@ KINDS = [
 
 
 def run(model, frame):
-    session = InferenceSession(to_onnx(model))
+    session = pytest.importorskip("onnxruntime").InferenceSession(to_onnx(model))
     feed = {}
     for entry in json.loads(session.get_modelmeta().custom_metadata_map["inputs"]):
         column = frame[entry["feature"]]
