@@ -15,7 +15,7 @@ from common import DATA, table
 from peers import rita_and_slips
 
 import qaeguard
-from qaeguard.hosts.behaviours import BEHAVIOURS, SEVERITIES
+from qaeguard.hosts.behaviours import BEHAVIOURS
 from qaeguard.hosts.config import Config
 from qaeguard.hosts.context import Batch
 from qaeguard.hosts.findings import Findings
@@ -123,12 +123,11 @@ def site(*, boosted: bool) -> Iterator[tuple[object, ...]]:
     if boosted:
         judge = BoostedJudge(shipping.gather(0, shipping.SITES))
         yield on_site("LightGBM, same columns", lambda log: hunt(log, BASELINE, judge).incidents)
-    earlier, found = qaeguard.read(BASELINE, labelled=False).connections, {}
+    earlier = qaeguard.read(BASELINE, labelled=False).connections
 
     def rules(log: Path, least: str) -> list[Incident]:
-        if log not in found:
-            found[log] = rita_and_slips(earlier, qaeguard.read(log, labelled=False).connections)
-        return [i for i in found[log] if SEVERITIES.index(i.severity) >= SEVERITIES.index(least)]
+        connections = qaeguard.read(log, labelled=False).connections
+        return rita_and_slips(earlier, connections, severity=least)
 
     for least in ("medium", "high"):
         name = f"RITA and Slips, reimplemented; from RITA's {least} band"
