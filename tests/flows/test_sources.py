@@ -137,6 +137,17 @@ def test_a_bomb_of_blank_lines_takes_little_memory(where, save, zeek, monkeypatc
     assert concat(chunk.parse() for chunk in chunks).identity["line"][-1] == 68 + blank
 
 
+def test_archives_that_would_be_unpacked_without_bound_are_refused(tmp_path):
+    with tarfile.open(tmp_path / "a.tar.gz", "w:gz") as archive:
+        archive.addfile(tarfile.TarInfo("n" * 1_000_000))
+    with pytest.raises(InputError, match="a header has over 64 KiB"):
+        read(tmp_path / "a.tar.gz")
+    with zipfile.ZipFile(tmp_path / "a.zip", "w", zipfile.ZIP_BZIP2) as archive:
+        archive.writestr("conn.log", "\n" * 1000)
+    with pytest.raises(InputError, match="rare method"):
+        read(tmp_path / "a.zip")
+
+
 def test_the_path_never_decides_the_format(save):
     row = '{"timestamp": 1700000000, "event_type": "login", "ts": 1, "size": 3}\n'
     assert len(read(save(row * 3, "events/seven.log"))) == 3

@@ -31,6 +31,8 @@ _LINE = 4096  # How far past a block its last line's end is looked for.
 _HEAD = 512  # Enough to tell every container.
 MAX_MEMBERS = 100_000
 MAX_LAYERS = 6
+_MAX_TAR_HEADER = 1 << 16
+_ZIP_METHODS = zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED  # `zipfile` unpacks others without bound.
 STDIN = "-"
 ZIP_MAGIC = b"PK\x03\x04"
 _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
@@ -256,6 +258,8 @@ def _zip_members(source: Source, file: IO[bytes], depth: int) -> Iterator[Source
                 m for m in archive.infolist() if not (m.is_dir() or _hidden(Path(m.filename)))
             ]
             _check_members(source.name, len(members))
+            if any(member.compress_type not in _ZIP_METHODS for member in members):
+                raise zipfile.BadZipFile("it uses a rare method; unzip it, or zip it with Deflate")
             found = source.found or len(members) > 1
             for member in members:
                 yield from _member(source, member.filename, archive.open(member), found, depth)
@@ -263,15 +267,25 @@ def _zip_members(source: Source, file: IO[bytes], depth: int) -> Iterator[Source
         raise InputError(f"{source.name} cannot be unpacked: {error}") from error
 
 
+class _TarHeader(tarfile.TarInfo):
+    """Refuses a huge name or list of attributes, which `tarfile` would read whole."""
+
+    def _proc_member(self, archive: tarfile.TarFile) -> tarfile.TarInfo:
+        if not self.isfile() and self.size > _MAX_TAR_HEADER:
+            raise tarfile.ReadError(f"a header has over {_MAX_TAR_HEADER >> 10} KiB")
+        return super()._proc_member(archive)  # type: ignore[misc]
+
+
 def _tar_members(source: Source, stream: _Stream, depth: int) -> Iterator[Source]:
     try:
-        with tarfile.open(fileobj=stream, mode="r|", bufsize=1 << 16, errors="replace") as archive:
+        options: dict[str, Any] = {"tarinfo": _TarHeader, "stream": True, "errors": "replace"}
+        with tarfile.open(fileobj=stream, mode="r|", bufsize=1 << 16, **options) as archive:
             for count, member in enumerate(archive, 1):
                 _check_members(source.name, count)
                 if member.isfile() and not _hidden(Path(member.name)):
                     content = archive.extractfile(member)
                     assert content is not None
                     yield from _member(source, member.name, content, True, depth)
-    except tarfile.TarError as error:
+    except (tarfile.TarError, RecursionError) as error:
         raise InputError(f"{source.name} cannot be unpacked: {error}") from error
     deque(stream.blocks(), maxlen=0)  # A compressed stream's checksum is at its end.
