@@ -15,8 +15,8 @@ from qaeguard.quantum import library
 from qaeguard.quantum.embedding import embedding
 from qaeguard.training import svm
 from qaeguard.training.calibration import calibrate
+from qaeguard.training.descent import Descent
 from qaeguard.training.initialisation import new_autoencoder, new_feature_map
-from qaeguard.training.joint import Descent
 from qaeguard.training.learned import LearnedEncoding
 from qaeguard.training.pipeline import train
 from qaeguard.training.primal import expectations
@@ -36,7 +36,7 @@ def test_joint_gradients_agree_with_finite_differences(changes):
         random.normal(size=(4, 4)),
     )
     start = Classifier(encoder, kernel, observable + observable.T, 0.2, settings.gate_noise)
-    descent = Descent(start, None, settings, random)
+    descent = Descent(start, settings, random)
     descent.observable = descent.observable.astype(
         np.promote_types(descent.observable.dtype, float)
     )
@@ -45,8 +45,9 @@ def test_joint_gradients_agree_with_finite_differences(changes):
 
     def run():
         descent.random = np.random.default_rng(1)
-        (loss, swap), gradients, d_values = descent.gradients(values, targets, weights, shares)
-        return loss + settings.swap_weight * swap, [*gradients, d_values]
+        descent.set_encoder(np.float64)
+        loss, swap, theta, *others = descent.gradients(values, targets, weights, shares)
+        return loss + settings.swap_weight * swap, [theta(), *others]
 
     trained = descent.autoencoder.weights, descent.feature_map.weights, descent.observable
     for array, gradient in zip([*trained, descent.bias, values], run()[1], strict=True):
@@ -66,12 +67,13 @@ def test_the_encodings_gradient_is_its_transpose(model, traffic):
         model.discretiser, bins, np.ones(len(traffic)), np.zeros(len(bins)), 32, random
     )
     d_values = random.normal(size=(32, len(traffic))).astype(np.float32)
+    bins = np.ascontiguousarray(bins.T)
     before = encoding.values(bins).astype(float)
     gradient = encoding.gradient(bins, d_values)
     encoding.step(bins, d_values, 0.5)  # Adam's first step is the gradient's sign.
     change = np.vdot(encoding.values(bins) - before, d_values)
     assert change == pytest.approx(-0.5 * np.abs(gradient).sum(), rel=1e-3)
-    np.testing.assert_array_equal(encoding.lookup().values(bins).T, encoding.values(bins))
+    np.testing.assert_array_equal(encoding.lookup().values(bins.T).T, encoding.values(bins))
 
 
 @pytest.mark.parametrize(("candidates", "crowd"), [(100, 10**6), (100, 300)])

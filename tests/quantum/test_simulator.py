@@ -34,10 +34,10 @@ def test_kernel_gradients(ansatz, noise):
     def loss(weights, inputs):
         return space.expectation(space.states(ansatz.angles(weights, inputs)), observable).sum()
 
-    angles = ansatz.angles(weights, inputs)
+    angles, pullback = ansatz.linearised(weights, inputs)
     states = space.states(angles)
     d_angles = space.gradient(angles, states, space.d_expectation(states, observable))
-    d_weights, d_inputs = ansatz.gradients(weights, inputs, d_angles)
+    d_weights, d_inputs = pullback(d_angles)
     assert_gradient(lambda w: loss(w, inputs), weights, d_weights)
     assert_gradient(lambda z: loss(weights, z), inputs, d_inputs)
 
@@ -49,13 +49,13 @@ def test_encoder_gradients(ansatz, noise, rows):
     random = np.random.default_rng(1)
     angles, x = random.normal(size=(1, ansatz.circuit.n_angles)), random.normal(size=(rows, 8))
     encoder, direction = compression(ansatz.circuit, 2, noise), random.normal(size=(rows, 5))
-    outcomes, pullback = encoder.outcomes(angles, x)
-    d_angles, d_x = pullback(direction)
-    assert_gradient(lambda a: (encoder.outcomes(a, x)[0] * direction).sum(), angles, d_angles)
+    outcomes = encoder.at(angles)(x)
+    d_angles, d_x = outcomes.d_angles(direction), outcomes.d_amplitudes(direction)
+    assert_gradient(lambda a: (encoder.at(a)(x).values * direction).sum(), angles, d_angles)
     if not noise.loading:
-        assert_gradient(lambda x: (encoder.outcomes(angles, x)[0] * direction).sum(), x, d_x)
+        assert_gradient(lambda x: (encoder.at(angles)(x).values * direction).sum(), x, d_x)
         rows, readout = encoder.squares(angles)
-        np.testing.assert_allclose((x @ rows.T) ** 2 @ readout.T, outcomes, atol=1e-12)
+        np.testing.assert_allclose((x @ rows.T) ** 2 @ readout.T, outcomes.values, atol=1e-12)
 
 
 def test_shots_have_binomial_mean_and_variance():

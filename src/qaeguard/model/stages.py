@@ -48,11 +48,12 @@ class Autoencoder:
     def swap_gradient(self, amplitudes: np.ndarray, noise: Noise) -> tuple[float, np.ndarray]:
         """Return the exact sum of P(1) over the rows, and its gradient by the weights."""
         encoder = compression(self.ansatz.circuit, self.n_latent, noise)
-        outcomes, pullback = encoder.outcomes(self.angles, amplitudes)
-        direction = np.zeros_like(outcomes)
+        angles, pullback = self.ansatz.linearised(self.weights)
+        outcomes = encoder.at(angles)(amplitudes)
+        direction = np.zeros_like(outcomes.values)
         direction[:, -1] = 1
-        d_weights, _ = self.ansatz.gradients(self.weights, None, pullback(direction)[0])
-        return float(outcomes[:, -1].sum()), d_weights
+        d_weights, _ = pullback(outcomes.d_angles(direction))
+        return float(outcomes.values[:, -1].sum()), d_weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,11 +88,11 @@ class FeatureMap:
         self, z: np.ndarray, noise: Noise, observable: np.ndarray, slopes: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the gradients of Σ slopeᵢ tr(W ρᵢ) by the weights and by z."""
-        space, angles = self.space(noise), self.angles(z)
+        space = self.space(noise)
+        angles, pullback = self.ansatz.linearised(self.weights, self.inputs(z))
         states = space.states(angles)
         d_states = space.d_expectation(states, observable) * slopes[:, None]
-        d_angles = space.gradient(angles, states, d_states)
-        d_weights, d_inputs = self.ansatz.gradients(self.weights, self.inputs(z), d_angles)
+        d_weights, d_inputs = pullback(space.gradient(angles, states, d_states))
         return d_weights, d_inputs / self.spread
 
 

@@ -1,6 +1,6 @@
 """A circuit whose angles are polynomials in a sample's inputs and in trainable weights."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,6 +9,7 @@ import numpy as np
 
 from qaeguard.errors import InputError
 from qaeguard.quantum.circuit import Circuit, Gate
+from qaeguard.quantum.jit import kernel
 
 
 class Term(NamedTuple):
@@ -18,6 +19,29 @@ class Term(NamedTuple):
     coefficient: float = 1.0
     weights: tuple[int, ...] = ()
     inputs: tuple[int, ...] = ()
+
+
+def _with_one(values: np.ndarray) -> np.ndarray:
+    variables = np.empty((len(values) + 1, *values.shape[1:]), values.dtype)
+    variables[:-1], variables[-1] = values, 1
+    return variables
+
+
+@kernel
+def _product_rule(
+    factors: np.ndarray, values: np.ndarray, slopes: np.ndarray, out: np.ndarray, term: np.ndarray
+) -> None:
+    for monomial in range(len(factors)):
+        for position in range(factors.shape[1]):
+            for row in range(len(term)):
+                term[row] = slopes[monomial, row]
+            for other in range(factors.shape[1]):
+                factor = factors[monomial, other]
+                for row in range(len(term) if other != position else 0):
+                    term[row] *= values[factor, row]
+            factor = factors[monomial, position]
+            for row in range(len(term)):
+                out[factor, row] += term[row]
 
 
 class Products:
@@ -31,19 +55,18 @@ class Products:
         filled = [(*factors, *[size] * (degree - len(factors))) for factors in monomials]
         self.factors = np.array(filled, dtype=np.int32).reshape(-1, degree)
 
-    def _gather(self, values: np.ndarray) -> np.ndarray:
-        return np.concatenate([values, np.ones((1, *values.shape[1:]), values.dtype)])[self.factors]
-
     def __call__(self, values: np.ndarray) -> np.ndarray:
         """Map values (size, ...) to monomials (len(factors), ...)."""
-        gathered = self._gather(values)
+        gathered = _with_one(values).take(self.factors, axis=0)
         return gathered[:, 0] if gathered.shape[1] == 1 else gathered.prod(axis=1)
 
-    def slopes(self, values: np.ndarray, position: int) -> np.ndarray | float:
-        """Return each monomial's derivative by its factor at `position`."""
-        if self.factors.shape[1] == 1:
-            return 1.0
-        return np.delete(self._gather(values), position, axis=1).prod(axis=1)
+    def gradient(self, values: np.ndarray, d_monomials: np.ndarray) -> np.ndarray:
+        """Carry a gradient by the monomials on to the values (size, rows)."""
+        variables = _with_one(values)
+        d_variables = np.zeros(variables.shape, variables.dtype)
+        slopes = np.ascontiguousarray(d_monomials, variables.dtype)
+        _product_rule(self.factors, variables, slopes, d_variables, np.empty_like(variables[0]))
+        return d_variables[:-1]
 
 
 @dataclass(frozen=True)
@@ -97,26 +120,22 @@ class Ansatz:
 
     def angles(self, weights: np.ndarray, inputs: np.ndarray | None = None) -> np.ndarray:
         """Return the angles (rows, n_angles) for inputs (rows, n_inputs), or one row for none."""
-        columns = np.empty((0, 1)) if inputs is None else inputs.T
-        return (self.coefficients(weights).astype(columns.dtype) @ self.monomials(columns)).T
+        return self.linearised(weights, inputs)[0]
 
-    def gradients(
-        self, weights: np.ndarray, inputs: np.ndarray | None, d_angles: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Carry a gradient by the angles on to the weights and to the inputs."""
+    def linearised(
+        self, weights: np.ndarray, inputs: np.ndarray | None = None
+    ) -> tuple[np.ndarray, Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]]:
+        """Return the angles, and what carries a gradient by them on to the weights and inputs."""
         columns = np.empty((0, 1)) if inputs is None else inputs.T
-        cells, scale, products = self._table
-        d_terms = scale * (self.monomials(columns) @ d_angles).T.ravel()[cells]
-        d_weights = np.zeros(self.n_weights + 1)
-        for position, factor in enumerate(products.factors.T):
-            slope = d_terms * products.slopes(weights, position)
-            d_weights += np.bincount(factor, slope, len(d_weights))
-        d_monomials = self.coefficients(weights).astype(d_angles.dtype).T @ d_angles.T
-        d_inputs = np.zeros(columns.shape, d_angles.dtype)
-        for position, factor in enumerate(self.monomials.factors.T):
-            owner = (np.arange(self.n_inputs)[:, None] == factor).astype(d_angles.dtype)
-            d_inputs += owner @ (d_monomials * self.monomials.slopes(columns, position))
-        return d_weights[:-1], d_inputs.T
+        coefficients = self.coefficients(weights).astype(columns.dtype)
+        monomials, (cells, scale, products) = self.monomials(columns), self._table
+
+        def pullback(d_angles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            d_terms = scale * (d_angles.T @ monomials.T).ravel()[cells]
+            d_weights = products.gradient(weights[:, None], d_terms[:, None])[:, 0]
+            return d_weights, self.monomials.gradient(columns, coefficients.T @ d_angles.T).T
+
+        return (coefficients @ monomials).T, pullback
 
     @classmethod
     def from_lists(

@@ -6,19 +6,34 @@ are fewer rows than U has columns do the rows themselves go through the circuit.
 """
 
 from collections.abc import Callable
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from qaeguard.quantum import library
 from qaeguard.quantum.circuit import IDEAL, Circuit, Gate, Noise
-from qaeguard.quantum.embedding import PureEmbedding, embedding
+from qaeguard.quantum.embedding import Embedding, PureEmbedding, embedding
 from qaeguard.quantum.engine import evolution
 from qaeguard.quantum.pauli import from_pauli, to_pauli
 from qaeguard.quantum.program import check_size
 
-# Takes the gradient by the outcomes; gives those by the angles and by the amplitudes.
-Pullback = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+class Outcomes(NamedTuple):
+    """The outcomes of a batch, and the functions that carry a gradient by them further back.
+
+    Attributes:
+        values: (rows, n_outcomes).
+        d_angles: gives the gradient (1, n_angles) by the encoder's angles.
+        d_amplitudes: gives that (rows, 2ⁿ) by the amplitudes.
+    """
+
+    values: np.ndarray
+    d_angles: Callable[[np.ndarray], np.ndarray]
+    d_amplitudes: Callable[[np.ndarray], np.ndarray]
+
+
+type Encoder = Callable[[np.ndarray], Outcomes]  # It takes amplitudes (rows, 2ⁿ).
 
 
 def best_swap_loss(density: np.ndarray, n_latent: int) -> float:
@@ -66,36 +81,43 @@ class IdealCompression:
         """Return (P, R) such that the outcomes of amplitudes x are R (P x)²."""
         return self._rows(angles)[1], self._readout
 
-    def outcomes(self, angles: np.ndarray, amplitudes: np.ndarray) -> tuple[np.ndarray, Pullback]:
-        """Return the outcomes (rows, n_outcomes) for one row of angles, and their pullback."""
-        if 0 < 2 * len(amplitudes) < self.size:  # The pullback sends each row through twice.
-            return self._outcomes_by_row(angles, amplitudes)
-        images, rows = self._rows(angles)
-        readout = self._readout.astype(angles.dtype)
-        encoded = rows @ amplitudes.T
+    def at(self, angles: np.ndarray) -> Encoder:
+        """Return the encoder with one row of angles. It serves any number of batches."""
+        matrices, readout = cache(lambda: self._rows(angles)), self._readout.astype(angles.dtype)
+        d_readout = 2 * readout.T
 
-        def pullback(d_outcomes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            d_encoded = 2 * readout.T @ d_outcomes.T
-            d_encoded *= encoded
-            d_rows = d_encoded @ amplitudes
-            if not self._columns.real:
-                d_rows = d_rows[: self.size] + 1j * d_rows[self.size :]
-            d_angles = self._columns.gradient(angles, images, d_rows.T)
-            return d_angles.sum(axis=0, keepdims=True), (rows.T @ d_encoded).T
+        def by_matrix(amplitudes: np.ndarray) -> Outcomes:
+            images, rows = matrices()
+            encoded = rows @ amplitudes.T
 
-        return (readout @ np.square(encoded)).T, pullback
+            def d_encoded(d_outcomes: np.ndarray) -> np.ndarray:
+                slopes = d_readout @ d_outcomes.T
+                return np.multiply(slopes, encoded, out=slopes)
 
-    def _outcomes_by_row(
-        self, angles: np.ndarray, amplitudes: np.ndarray
-    ) -> tuple[np.ndarray, Pullback]:
-        states, readout = self.encode(angles, amplitudes), self._readout.astype(angles.dtype)
+            def d_angles(d_outcomes: np.ndarray) -> np.ndarray:
+                d_rows = d_encoded(d_outcomes) @ amplitudes
+                if not self._columns.real:
+                    d_rows = d_rows[: self.size] + 1j * d_rows[self.size :]
+                return self._columns.gradient(angles, images, d_rows.T).sum(axis=0, keepdims=True)
 
-        def pullback(d_outcomes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            d_states = 2 * d_outcomes @ readout[:, : self.size] * states
-            d_angles = self._columns.gradient(angles, states, d_states)
-            return d_angles.sum(axis=0, keepdims=True), self.decode(angles, d_states).real
+            values = (readout @ np.square(encoded)).T
+            return Outcomes(values, d_angles, lambda d: (rows.T @ d_encoded(d)).T)
 
-        return np.square(self._parts(states)) @ readout.T, pullback
+        def by_row(amplitudes: np.ndarray) -> Outcomes:
+            states = self.encode(angles, amplitudes)
+
+            def d_states(d_outcomes: np.ndarray) -> np.ndarray:
+                return d_outcomes @ d_readout[: self.size].T * states
+
+            def d_angles(d_outcomes: np.ndarray) -> np.ndarray:
+                each = self._columns.gradient(angles, states, d_states(d_outcomes))
+                return each.sum(axis=0, keepdims=True)
+
+            values = np.square(self._parts(states)) @ readout.T
+            return Outcomes(values, d_angles, lambda d: self.decode(angles, d_states(d)).real)
+
+        # The gradients send each row through the circuit twice.
+        return lambda rows: (by_row if 0 < 2 * len(rows) < self.size else by_matrix)(rows)
 
 
 def _transfer(circuit: Circuit, noise: Noise) -> np.ndarray:
@@ -151,29 +173,33 @@ class NoisyCompression:
         readout = np.eye(self.n_outcomes)[:, :, None] * values
         return vectors.transpose(0, 2, 1).reshape(-1, self.size), readout.reshape(len(values), -1)
 
-    def outcomes(self, angles: np.ndarray, amplitudes: np.ndarray) -> tuple[np.ndarray, Pullback]:
+    def at(self, angles: np.ndarray) -> Encoder:
         pulled, matrices = self._observables(angles)
 
         def by_angles(d_matrices: np.ndarray) -> np.ndarray:
             d_pulled = to_pauli(d_matrices)[:, self._evolution.outputs]
             return self._evolution.backward(angles, pulled, d_pulled).sum(axis=0, keepdims=True)
 
-        if loader := self._loader:
+        def loaded_exactly(amplitudes: np.ndarray) -> Outcomes:
+            columns = amplitudes.T
+            images = (matrices.reshape(-1, self.size) @ columns).reshape(*matrices.shape[:2], -1)
+
+            def d_angles(d_outcomes: np.ndarray) -> np.ndarray:
+                weighted = (d_outcomes.T[:, None, :] * columns).reshape(-1, len(amplitudes))
+                return by_angles((weighted @ amplitudes).reshape(matrices.shape))
+
+            values = np.einsum("kir,ir->kr", images, columns).T
+            return Outcomes(values, d_angles, lambda d: 2 * np.einsum("kir,kr->ir", images, d.T).T)
+
+        def loaded_noisily(loader: Embedding, amplitudes: np.ndarray) -> Outcomes:
             loaded = loader.states(library.loading_angles(amplitudes).astype(angles.dtype))
-            # No gradient passes through noisy loading, so the classical encoding stays put.
-            return loaded @ loader.from_matrix(matrices).T, lambda d_outcomes: (
-                by_angles(loader.to_matrix(d_outcomes.T @ loaded)),
-                np.zeros_like(amplitudes),
+            return Outcomes(
+                loaded @ loader.from_matrix(matrices).T,
+                lambda d: by_angles(loader.to_matrix(d.T @ loaded)),
+                lambda _: np.zeros_like(amplitudes),  # So the classical encoding stays put.
             )
-        columns = amplitudes.T
-        images = (matrices.reshape(-1, self.size) @ columns).reshape(len(matrices), self.size, -1)
 
-        def pullback(d_outcomes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            weighted = (d_outcomes.T[:, None, :] * columns).reshape(-1, len(amplitudes))
-            d_angles = by_angles((weighted @ amplitudes).reshape(matrices.shape))
-            return d_angles, 2 * np.einsum("kir,kr->ir", images, d_outcomes.T).T
-
-        return np.einsum("kir,ir->kr", images, columns).T, pullback
+        return partial(loaded_noisily, self._loader) if self._loader else loaded_exactly
 
 
 Compression = IdealCompression | NoisyCompression

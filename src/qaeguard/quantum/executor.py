@@ -99,8 +99,8 @@ class Simulator:
     def _outcomes(
         self, encoder: Circuit, angles: np.ndarray, n_latent: int, amplitudes: np.ndarray
     ) -> np.ndarray:
-        outcomes = compression(encoder, n_latent, self.noise).outcomes
-        return np.concatenate([outcomes(angles, block)[0] for block in blocks(amplitudes, _BLOCK)])
+        outcomes = compression(encoder, n_latent, self.noise).at(angles)
+        return np.concatenate([outcomes(block).values for block in blocks(amplitudes, _BLOCK)])
 
     def swap_test(
         self, encoder: Circuit, angles: np.ndarray, n_latent: int, amplitudes: np.ndarray

@@ -139,8 +139,8 @@ class KernelTrainer:
             gram = self.kernel.gram(Simulator(noise), ansatz.circuit, angles)
             value, rows, d_gram = self.loss(gram, signs, costs)
             d_angles = self.kernel.gradient(ansatz.circuit, noise, angles[rows], d_gram)
-            scaled = feature_map.inputs(inputs[rows])
-            gradient += ansatz.gradients(feature_map.weights, scaled, d_angles)[0]
+            _, pullback = ansatz.linearised(feature_map.weights, feature_map.inputs(inputs[rows]))
+            gradient += pullback(d_angles)[0]
             total += value
         return total, gradient
 

@@ -30,8 +30,8 @@ def _gather(
 ) -> None:
     for k in range(len(columns)):
         column = columns[k]
-        for row in range(bins.shape[1]):
-            place, own = places[column, bins[column, row]], offsets[column, bins[column, row]]
+        for row in range(len(bins)):
+            place, own = places[column, bins[row, column]], offsets[column, bins[row, column]]
             knot = np.uint32(place)
             low, high = weights[k, knot], weights[k, np.uint32(knot + 1)]
             out[k, row] = low + (place - np.float32(knot)) * (high - low) + weights[k, own]
@@ -46,10 +46,10 @@ def _scatter(
     d_weights: np.ndarray,
     d_out: np.ndarray,
 ) -> None:
-    for row in range(bins.shape[1]):
+    for row in range(len(bins)):
         for k in range(len(columns)):
             column = columns[k]
-            place, own = places[column, bins[column, row]], offsets[column, bins[column, row]]
+            place, own = places[column, bins[row, column]], offsets[column, bins[row, column]]
             knot = np.uint32(place)
             upper = (place - np.float32(knot)) * d_out[k, row]
             d_weights[k, knot] += d_out[k, row] - upper
@@ -126,8 +126,8 @@ class LearnedEncoding:
         self._adam = Adam(self._weights)
 
     def values(self, bins: np.ndarray) -> np.ndarray:
-        """Return the amplitudes (1 + len(columns), rows) of C-ordered bins (columns, rows)."""
-        out = np.empty((1 + len(self.columns), bins.shape[1]), np.float32)
+        """Return the amplitudes (1 + len(columns), rows) of C-ordered bins (rows, columns)."""
+        out = np.empty((1 + len(self.columns), len(bins)), np.float32)
         out[0] = CONSTANT
         _gather(bins, self.columns, self._places, self._offsets, self._weights, out[1:])
         return out
@@ -145,5 +145,5 @@ class LearnedEncoding:
 
     def lookup(self) -> Lookup:
         """Return the present tables."""
-        every_bin = np.indices(self._places.shape, np.uint16)[1]
+        every_bin = np.indices(self._places.T.shape, np.uint16)[0]
         return Lookup(np.insert(self.columns, 0, 0), self.values(every_bin))

@@ -7,6 +7,8 @@ import numpy as np
 from qaeguard.model.settings import Settings
 from qaeguard.quantum.jit import kernel
 
+# Adam's decays and its ε. The last keeps idle weights' moments out of the slow subnormal range.
+_FAST, _SLOW, _EPSILON, _IDLE = np.array([0.9, 0.99, 1e-8, 1e-30], np.float32)
 _CALIBRATION_PAIRS = 25
 _FIRST_STEP = 2 * np.pi / 10  # As Qiskit's SPSA calibrates it.
 _LONGEST_STEP = 1.0  # Qiskit's trust region.
@@ -16,12 +18,12 @@ _LONGEST_STEP = 1.0  # Qiskit's trust region.
 def _adam_step(
     values: np.ndarray, gradient: np.ndarray, moments: np.ndarray, rate: float, step: int
 ) -> None:
-    rate *= np.sqrt(1 - 0.99**step) / (1 - 0.9**step)
+    pace = np.float32(rate * np.sqrt(1 - _SLOW**step) / (1 - _FAST**step))
     for k in range(len(values)):
-        # The tiny terms keep the moments of idle weights out of the slow subnormal range.
-        moments[0, k] = 0.9 * moments[0, k] + 0.1 * gradient[k] + 1e-30
-        moments[1, k] = 0.99 * moments[1, k] + 0.01 * gradient[k] ** 2 + 1e-30
-        values[k] -= rate * moments[0, k] / (np.sqrt(moments[1, k]) + 1e-8)
+        slope = np.float32(gradient[k])
+        mean = moments[0, k] = slope + _FAST * (moments[0, k] - slope) + _IDLE
+        square = moments[1, k] = slope**2 + _SLOW * (moments[1, k] - slope**2) + _IDLE
+        values[k] -= pace * mean / (np.sqrt(square) + _EPSILON)
 
 
 class Adam:
@@ -29,7 +31,7 @@ class Adam:
 
     def __init__(self, values: np.ndarray) -> None:
         self._values = values.reshape(-1).view(values.real.dtype)
-        self._moments = np.zeros((2, len(self._values)))
+        self._moments = np.zeros((2, len(self._values)), np.float32)
         self._dtype, self._steps = values.dtype, 0
 
     def step(self, gradient: np.ndarray, rate: float) -> None:

@@ -17,10 +17,11 @@ from qaeguard.quantum.diagnostics import CONCENTRATION_ROWS, warn_if_concentrate
 from qaeguard.quantum.executor import Executor, Simulator
 from qaeguard.quantum.jit import blocks, mapped
 from qaeguard.training import svm
+from qaeguard.training.descent import Descent
 from qaeguard.training.examples import Examples, signed_rows
 from qaeguard.training.families import family_sample, fit_families
 from qaeguard.training.initialisation import OwnCircuits, new_autoencoder, new_feature_map
-from qaeguard.training.joint import Descent, decisions, descend, row_weights
+from qaeguard.training.joint import decisions, descend, row_weights
 from qaeguard.training.known_attacks import cover
 from qaeguard.training.learned import LearnedEncoding
 from qaeguard.training.primal import expectations
@@ -136,11 +137,11 @@ class Supervised:
     ) -> Classifier:
         if self.executor is not None:
             raise InputError("a device gives no exact gradients; use the optimizer cobyla+spsa")
-        descent = Descent(start, learned, self.settings, self.random)
+        descent = Descent(start, self.settings, self.random)
         total = examples.weights
         targets = np.divide(examples.attack, total, out=np.zeros(len(total)), where=total > 0)
         weights = row_weights(total)
-        descend(descent, source.rows, targets, total, self.history, self.progress)
+        descend(descent, learned, source.rows, targets, total, self.history, self.progress)
         source.lookup = learned.lookup() if learned else None
         classifier = descent.classifier()
         if self.settings.shots or self.settings.device_noise:
