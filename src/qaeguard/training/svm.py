@@ -16,7 +16,7 @@ from qaeguard.training.primal import expectations, mixture, near_solution
 TOLERANCE = 1e-3  # The largest violation of optimality that is left, as in libsvm.
 _NEWCOMERS = 256  # Violators that each side adds to a working set.
 _MAX_FREE = 1024  # Free support vectors that stay in it.
-_CROWD = 2000  # With more new support vectors than this, the primal gives a better start.
+_CROWD = 4000  # With more new support vectors than this, the primal gives a better start.
 _NEAR = 0.1  # Rows this near the margin become candidates along with those inside it.
 _CANDIDATES = 4000  # The fewest rows that are tried first; all others are only scanned.
 
@@ -191,7 +191,7 @@ def solve_lazily(
         if not violators.any():
             return dual._replace(coefficients=beta), observable
         # Where few candidates became support vectors, few of the violators will.
-        expected = min(int(violators.sum()), 4 * int(np.count_nonzero(beta)))
+        expected = min(int(violators.sum()), int(np.count_nonzero(beta)))
         active[_largest(slack, ~active & (slack > -_NEAR), int(active.sum()))] = True
 
 
