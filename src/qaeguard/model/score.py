@@ -36,7 +36,7 @@ class Score:
     formula: str = "discounted"
     novelty_weight: float = 4.0
     margin_weight: float = 3.0
-    similarity_weight: float = 10.0
+    similarity_weight: float = 20.0
     novelty_leak: float = 0.1
     margin_leak: float = 0.1
     ordinary_share: float = 1.0

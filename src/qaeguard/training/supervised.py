@@ -9,7 +9,6 @@ from qaeguard.errors import InputError
 from qaeguard.features.discretiser import Discretiser
 from qaeguard.features.encoding import Lookup, Rows, ZScore, n_qubits_for, normalised, numbers_of
 from qaeguard.model.history import History, Progress
-from qaeguard.model.known_attacks import KnownAttacks
 from qaeguard.model.settings import Settings
 from qaeguard.model.stages import Classifier
 from qaeguard.quantum.compression import best_swap_loss
@@ -22,7 +21,7 @@ from qaeguard.training.examples import Examples, signed_rows
 from qaeguard.training.families import family_sample, fit_families
 from qaeguard.training.initialisation import OwnCircuits, new_autoencoder, new_feature_map
 from qaeguard.training.joint import decisions, descend, row_weights
-from qaeguard.training.known_attacks import cover
+from qaeguard.training.known_attacks import fit_known_attacks
 from qaeguard.training.learned import LearnedEncoding
 from qaeguard.training.primal import expectations
 from qaeguard.training.protocol import Protocol
@@ -54,14 +53,6 @@ class _Source:
             return classifier.states(self.amplitudes(part, np.float32))
 
         return np.concatenate(mapped(work, blocks(chosen, _BLOCK)))
-
-
-def _known_attacks(source: _Source, weights: np.ndarray, size: int) -> KnownAttacks:
-    """Cover the attacks. Of many, those that a first cover of a sample fits worst are added."""
-    attacks = source.amplitudes(np.flatnonzero(weights)[:_COVERED_ROWS], np.float32)[:, :size]
-    sample = attacks[: _SUMMARY_ROWS // 2]
-    worst = np.argsort(((attacks @ cover(sample).T) ** 2).max(axis=1))[: _SUMMARY_ROWS // 2]
-    return KnownAttacks(cover(np.concatenate([attacks[worst], sample])))
 
 
 @dataclass
@@ -125,7 +116,8 @@ class Supervised:
             families = fit_families(amplitudes, named["family"])
         stages: dict[str, Any] = {"classifier": classifier, "families": families}
         if self.settings.novelty:
-            stages["known_attacks"] = _known_attacks(source, examples.attack, size)
+            attacks = source.amplitudes(np.flatnonzero(examples.attack)[:_COVERED_ROWS], np.float32)
+            stages["known_attacks"] = fit_known_attacks(attacks[:, :size])
         return {"lookup": source.lookup, "zscore": zscore, "history": self.history, **stages}
 
     def _by_gradients(

@@ -197,6 +197,31 @@ def _any_over(out: np.ndarray, start: int, floor: float) -> bool:
 
 
 @routine
+def _similarity(
+    observables: _Observables,
+    x: np.ndarray,
+    scale: Any,
+    scratch: np.ndarray,
+    out: np.ndarray,
+    start: int,
+    lone: bool,
+) -> None:
+    """Write a tile's similarity to known attacks. It is measured only until it reaches 1."""
+    states, best = observables.attacks, full(x, 0)
+    if not observables.covering:
+        store(out, SIMILARITY, start, _form(states, x, scratch, lone) * scale)
+        return
+    for panel in range(len(states)):
+        best = maximum(best, _nearest(states[panel : panel + 1], x, scratch, lone) * scale)
+        store(out, SIMILARITY, start, best)
+        uncovered = 0
+        for lane in range(np.uint64(start), np.uint64(start + LANES)):
+            uncovered += (out[DECISION, lane] > 0) & (out[SIMILARITY, lane] < 1)
+        if not uncovered:
+            return
+
+
+@routine
 def _name(
     observables: _Observables, x: np.ndarray, tiles: np.ndarray, out: np.ndarray, lone: bool
 ) -> None:
@@ -236,13 +261,10 @@ def _score(
             store(out, DECISION, start, _decide(plan, program, x, scale, tiles, lone))
             # Most tiles of real traffic hold no attack, and skip the rest.
             if len(observables.attacks) and _any_over(out, start, 0):
-                if observables.covering:
-                    similarity = _nearest(observables.attacks, x, scratch, lone)
-                else:
-                    similarity = _form(observables.attacks, x, scratch, lone)
-                store(out, SIMILARITY, start, similarity * scale)
+                _similarity(observables, x, scale, scratch, out, start, lone)
             for lane in range(np.uint64(start), np.uint64(start + LANES)):
-                out[SIMILARITY, lane] = out[SIMILARITY, lane] if out[DECISION, lane] > 0 else 1
+                counts = (out[DECISION, lane] > 0) & (out[SIMILARITY, lane] < 1)
+                out[SIMILARITY, lane] = out[SIMILARITY, lane] if counts else 1
             store(out, FAMILY, start, full(x, 0))
             if len(observables.families) and _any_over(out, start, floor):
                 _name(observables, x, tiles, out[FAMILY, start : start + LANES], lone)
@@ -264,7 +286,7 @@ class Scorer:
         lookup: its encoding, or else the number of amplitudes that rows give.
         novelty: measured on amplitudes of its own.
         attacks: measured on the classifier's amplitudes where the decision value is positive. The
-            similarity is 1 elsewhere.
+            similarity is 1 elsewhere, and never more.
         families: named on the classifier's amplitudes.
     """
 
