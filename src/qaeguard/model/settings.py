@@ -66,7 +66,7 @@ class Settings:
     kernel_qubits: int = _setting(
         5, CIRCUITS, "The kernel's qubits; the ZZ map takes one an input at most.", low=1, high=8
     )
-    kernel_reps: int = _setting(2, CIRCUITS, "The feature map's repetitions.", low=1, high=20)
+    kernel_reps: int = _setting(3, CIRCUITS, "The feature map's repetitions.", low=1, high=20)
     entangle: bool = _setting(True, CIRCUITS, "Keep the CX gates of the trained layers.")
 
     optimizer: str = _setting(
@@ -79,7 +79,7 @@ class Settings:
     train_encoder: bool = _setting(True, TRAINING, "Train the encoder's angles.")
     train_kernel: bool = _setting(True, TRAINING, "Train the feature map's weights.")
     swap_weight: float = _setting(
-        0.3, TRAINING, "The weight of the SWAP test's loss in Adam's.", low=0, high=1000
+        0.4, TRAINING, "The weight of the SWAP test's loss in Adam's.", low=0, high=1000
     )
     C: float | None = _setting(None, TRAINING, "The SVM's cost.", low=1e-6, high=1e6)
     spsa_a: float | None = _setting(None, TRAINING, "SPSA's rate; it is calibrated if unset.")
@@ -150,6 +150,7 @@ PRESETS = {
         latent_qubits=3,
         reps=4,
         kernel_qubits=3,
+        kernel_reps=2,
         swap_weight=0.001,
         shots=256,
         device_noise=0.3,

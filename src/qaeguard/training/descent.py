@@ -15,7 +15,7 @@ from qaeguard.quantum.compression import compression
 from qaeguard.quantum.jit import kernel
 from qaeguard.training.optimizers import Adam
 
-_RATES = {"encoder": 0.06, "kernel": 0.06, "observable": 0.025}
+_RATES = {"encoder": 0.025, "kernel": 0.06, "observable": 0.025}
 
 
 class Gradients(NamedTuple):

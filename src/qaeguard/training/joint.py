@@ -24,8 +24,7 @@ _ENCODER_STEPS = 4  # The encoder, which costs most, moves once in so many steps
 _WARM_UP = 20
 _JITTER = 0.7  # Gaussian noise on the learned amplitudes, without which the tables memorise.
 _ROUND = 200  # Steps between two scorings of all rows. The first two rounds take half as many.
-_HARD_SHARE = 0.7
-_UNDONE = 0.2  # The power to which the favouring of hard rows is undone by their weights.
+_HARD_SHARE = 0.85
 _SWAP_SHARE = 8  # One row in so many of a batch is there for the SWAP test.
 _BLOCK = 8192  # Rows that one thread scores at a time.
 _RECORD = 20  # Steps in one entry of the history.
@@ -58,8 +57,8 @@ def _batches(
     size: int,
     decide: Callable[[], np.ndarray],
     random: np.random.Generator,
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield each step's rows (size,) and their parts in the logistic loss, without end.
+) -> Iterator[np.ndarray]:
+    """Yield each step's rows (size,), without end.
 
     `decide` gives all rows' present decision values. A batch's first rows are the SWAP test's.
     """
@@ -68,11 +67,11 @@ def _batches(
     plain, done = size // _SWAP_SHARE, 0
     while True:
         steps = _ROUND if done >= _ROUND else _ROUND // 2
-        batches = _draw(chances, (steps, size), random)
-        parts = (weights / chances).astype(np.float32)[batches] ** _UNDONE / size
-        if plain:
-            batches[:, :plain], parts[:, :plain] = _draw(ordinary, (steps, plain), random), 0
-        yield from zip(batches, parts, strict=True)
+        drawn = (
+            _draw(ordinary, (steps, plain), random),
+            _draw(chances, (steps, size - plain), random),
+        )
+        yield from np.hstack(drawn)
         now, done = decide(), done + steps
         wrong = targets * sigmoid(2 - now) + (1 - targets) * sigmoid(2 + now)
         hard = weights * np.sqrt(wrong + 1e-12)
@@ -98,20 +97,21 @@ def descend(
     jitter[0] = 0
     plain = size // _SWAP_SHARE
     swap_weights = (np.arange(size) < plain).astype(np.float32) / max(plain, 1)
+    weights = (np.arange(size) >= plain).astype(np.float32) / size
 
     def decide() -> np.ndarray:
         return decisions(descent.classifier(), encoding.lookup() if encoding else None, rows)
 
     losses, shifts = [], random.integers(7 * size, size=steps)
     batches = _batches(targets, counts, size, decide, random)
-    for step, (shift, (batch, parts)) in enumerate(zip(shifts, batches, strict=False)):
+    for step, (shift, batch) in enumerate(zip(shifts, batches, strict=False)):
         if encoding:
             bins = by_row.take(batch, axis=0)
             values = encoding.values(bins)
             values[:, plain:] += jitter[: len(values), shift + plain : shift + size]
         else:
             values = rows.given.take(batch, axis=1)
-        gradients = descent.gradients(values, targets[batch], parts, swap_weights)
+        gradients = descent.gradients(values, targets[batch], weights, swap_weights)
         pace = min(1, (step + 1) / _WARM_UP) * (1 - step / steps)
         if step % _ENCODER_STEPS == 0:
             d_theta = gradients.theta()

@@ -15,7 +15,7 @@ from qaeguard.training.optimizers import Adam
 CONSTANT = 3.0  # Amplitude 0. It keeps a row's distance from the mean, which normalising loses.
 _KNOTS = 12
 _OFFSETS = 128
-_COPIES = 3  # The most amplitudes that one column gets.
+_COPIES = 5  # The most amplitudes that one column gets.
 _CLIP = 6.0
 
 

@@ -38,7 +38,7 @@ def systematic(weights: np.ndarray, size: int, offset: float = 0.5) -> np.ndarra
     An `offset` that is drawn from 0 to 1 makes the sample a random one.
     """
     reach = weights.cumsum(dtype=np.float64)
-    rows = reach.searchsorted((np.arange(size) + offset) * (reach[-1] / size), side="right")
+    rows = reach.searchsorted((np.arange(size) + offset) * (reach[-1] / max(size, 1)), side="right")
     return rows.clip(max=len(weights) - 1)
 
 
