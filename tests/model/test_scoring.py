@@ -26,7 +26,7 @@ QUICK = {"steps": 5, "encoder_steps": 5, "spsa_a": 0.01, "rows": 150}
         Settings(steps=300),
         Settings(steps=40, noise=0.001),
         Settings(steps=40, encoding="paper", feature_map="zz", latent_qubits=2),
-        Settings(steps=40, qubits=3, kernel_qubits=1, C=100, entangle=False),
+        Settings(steps=300, qubits=3, kernel_qubits=1, C=100, entangle=False),
         Settings(steps=10, qubits=3, noise=0.001, noisy_loading=True, rows=300),
         Settings.of("hardware", steps=100),
         Settings.of("paper", **QUICK),

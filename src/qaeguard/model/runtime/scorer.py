@@ -206,7 +206,7 @@ def _similarity(
     start: int,
     lone: bool,
 ) -> None:
-    """Write a tile's similarity to known attacks. It is measured only until it reaches 1."""
+    """Write a tile's similarity to known attacks. Past 1 it does not count, so the search ends."""
     states, best = observables.attacks, full(x, 0)
     if not observables.covering:
         store(out, SIMILARITY, start, _form(states, x, scratch, lone) * scale)
@@ -263,8 +263,7 @@ def _score(
             if len(observables.attacks) and _any_over(out, start, 0):
                 _similarity(observables, x, scale, scratch, out, start, lone)
             for lane in range(np.uint64(start), np.uint64(start + LANES)):
-                counts = (out[DECISION, lane] > 0) & (out[SIMILARITY, lane] < 1)
-                out[SIMILARITY, lane] = out[SIMILARITY, lane] if counts else 1
+                out[SIMILARITY, lane] = out[SIMILARITY, lane] if out[DECISION, lane] > 0 else 1
             store(out, FAMILY, start, full(x, 0))
             if len(observables.families) and _any_over(out, start, floor):
                 _name(observables, x, tiles, out[FAMILY, start : start + LANES], lone)
@@ -286,7 +285,7 @@ class Scorer:
         lookup: its encoding, or else the number of amplitudes that rows give.
         novelty: measured on amplitudes of its own.
         attacks: measured on the classifier's amplitudes where the decision value is positive. The
-            similarity is 1 elsewhere, and never more.
+            similarity is 1 elsewhere.
         families: named on the classifier's amplitudes.
     """
 
