@@ -32,7 +32,11 @@ _REUSE = 3
 MAX_HELD = 250_000
 _WELL_KNOWN, _EPHEMERAL = 1024, 32_768
 
-_SIDES = ("ip", "port", "packets", "bytes", "flags", "start")
+_OPPOSITE = {
+    f"{one}_{side}": f"{other}_{side}"
+    for side in ("ip", "port", "packets", "bytes", "flags", "start")
+    for one, other in (("src", "dest"), ("dest", "src"))
+}
 _FEATURE = "feature:"  # Marks the features that are carried along from a connection's first record.
 # How each column of a connection follows from those of its records. The others are carried.
 _JOINS = {
@@ -99,13 +103,13 @@ def _has(flags: str, bits: int) -> pl.Expr:
 
 def _turned(rows: pl.DataFrame, turn: pl.Expr) -> pl.DataFrame:
     """Swap the source and the destination of some rows."""
-    pairs = [(f"src_{side}", f"dest_{side}") for side in _SIDES]
-    swapped = {
-        one: pl.when(pl.col("turn")).then(other).otherwise(one)
-        for pair in pairs
-        for one, other in (pair, pair[::-1])
-    }
-    return rows.lazy().with_columns(turn=turn).with_columns(**swapped).drop("turn").collect()
+    places = rows.lazy().select(turn.arg_true()).collect().to_series()
+    if places.is_empty():
+        return rows
+    turned = rows.select(*_OPPOSITE)[places]
+    return rows.with_columns(
+        rows[name].clone().scatter(places, turned[other]) for name, other in _OPPOSITE.items()
+    )
 
 
 def _as_connections(records: Flows, count: int, clock: np.ndarray) -> pl.DataFrame:
@@ -189,64 +193,87 @@ def _keys(rows: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     return hashes["key"].to_numpy(), hashes["way"].to_numpy()
 
 
-def _running_max(values: np.ndarray, is_start: np.ndarray) -> np.ndarray:
-    """Give the maximum so far, starting again at each marked row."""
-    # NumPy orders complex numbers by their real part first, so a later run always wins.
-    return np.maximum.accumulate(is_start.cumsum() + 1j * values).imag
+def _running_max(values: np.ndarray, depth: np.ndarray) -> np.ndarray:
+    """Give the maximum of each row's value and those of the `depth` rows before it."""
+    values, rows, shift = values.copy(), np.flatnonzero(depth), 1
+    while len(rows):
+        values[rows] = np.maximum(values[rows], values[rows - shift])
+        shift *= 2
+        rows = rows[depth[rows] >= shift]
+    return values
 
 
 def _starts(
-    rows: Mapping[str, np.ndarray], is_new_key: np.ndarray, clock: np.ndarray
+    rows: pl.DataFrame, order: np.ndarray, is_new_key: np.ndarray, clock: np.ndarray
 ) -> np.ndarray:
-    """Mark the rows that start a connection. Rows are sorted by key, then by arrival."""
-    time, end, reach, syn_reach, deadline = (
-        np.nan_to_num(rows[name]) for name in ("time", "end", "reach", "syn_reach", "deadline")
-    )
-    first, last, has_syn = rows["first"], rows["last"], (rows["src_flags"] & SYN) > 0
+    """Mark the rows that start a connection, in the `order` of their keys and then of arrival.
+
+    `clock` holds the clock at each row's arrival, in that order too.
+    """
+    later = np.flatnonzero(~is_new_key)  # Only these can join another row.
+
+    def of(name: str, places: np.ndarray) -> np.ndarray:
+        return rows[name].to_numpy()[order[places]]
+
+    time, end, has_syn = of("time", later), of("end", later), (of("src_flags", later) & SYN) > 0
+    before = {name: of(name, later - 1) for name in ("deadline", "reach", "syn_reach", "time")}
     is_start = is_new_key.copy()
-    is_start[1:] |= first[1:] - last[:-1] > MAX_HELD
+    is_start[later] = of("first", later) - of("last", later - 1) > MAX_HELD
     while True:
         # A new start can only bring the limits in, so each round keeps the starts found so far.
-        earlier = partial(_running_max, is_start=is_start[:-1])
-        apart = clock[1:] > earlier(deadline[:-1])
-        apart |= time[1:] > np.where(has_syn[1:], earlier(syn_reach[:-1]), earlier(reach[:-1]))
-        apart |= end[1:] + IDLE < -earlier(-time[:-1])
-        if not (apart & ~is_start[1:]).any():
+        places = np.arange(len(later))
+        depth = places - np.maximum.accumulate(places * is_start[later - 1])
+        earlier = partial(_running_max, depth=depth)
+        reach = np.where(has_syn, earlier(before["syn_reach"]), earlier(before["reach"]))
+        apart = (clock[later] > earlier(before["deadline"])) | (time > reach)
+        apart |= end + IDLE < -earlier(-before["time"])
+        if is_start[later[apart]].all():
             return is_start
-        is_start[1:] |= apart
+        is_start[later[apart]] = True
 
 
 def _join(rows: pl.DataFrame, count: int, clock: np.ndarray) -> pl.DataFrame:
     """Join rows into connections, each with the number of the record at which it is `due`."""
     keys, ways = _keys(rows)
     places = pl.DataFrame({"key": keys}).with_row_index()
-    order = places.sort("key", maintain_order=True)["index"].to_numpy()
-    keys, ways = keys[order], ways[order]
-    columns = {name: rows[name].to_numpy()[order] for name in _JOINS}
-    is_new_key, arrival = np.concatenate([[True], keys[1:] != keys[:-1]]), columns["first"]
-    is_start = _starts(columns, is_new_key, clock[(arrival - count).clip(0)])
-    starts, connection = np.flatnonzero(is_start), is_start.cumsum() - 1
-    backward = np.flatnonzero(ways != ways[starts][connection])
-    for side in ("packets", "bytes", "flags", "start"):
-        source, dest = columns[f"src_{side}"], columns[f"dest_{side}"]
-        source[backward], dest[backward] = dest[backward], source[backward]
-    joined = rows.drop(*_JOINS)[order[starts]].hstack(
-        [
-            pl.Series(name, join.reduceat(columns[name], starts), nan_to_null=True)
-            for name, join in _JOINS.items()
-        ]
-    )
+    order = places.sort("key", maintain_order=True)["index"].to_numpy().astype(np.intp)
+    keys, arrival = keys[order], rows["first"].to_numpy()[order]
+    is_new_key = np.concatenate([[True], keys[1:] != keys[:-1]])
+    is_start = _starts(rows, order, is_new_key, clock[(arrival - count).clip(0)])
+    starts = np.flatnonzero(is_start)
+    # From here on, connections are in the order of their first rows, which keeps reads nearby.
+    head_of, next_arrival = np.empty_like(order), np.full(len(order), np.iinfo(np.int64).max)
+    head_of[order] = order[starts][is_start.cumsum() - 1]
+    followed = np.flatnonzero(~is_new_key[starts[1:]])
+    next_arrival[order[starts[followed]]] = arrival[starts[followed + 1]]
+    is_head = head_of == np.arange(len(order))
+    connection = (is_head.cumsum() - 1)[head_of]
+    joined = _merged(rows, is_head, connection, ways != ways[head_of])
+    timed_out = count + clock.searchsorted(joined["deadline"].to_numpy(), side="right")
+    due = np.minimum(timed_out, joined["last"].to_numpy() + MAX_HELD + 1)
+    return joined.with_columns(due=pl.Series(np.minimum(due, next_arrival[is_head])))
+
+
+def _merged(
+    rows: pl.DataFrame, is_head: np.ndarray, connection: np.ndarray, is_backward: np.ndarray
+) -> pl.DataFrame:
+    """Add the other rows to the first row of their `connection`."""
+    heads, others = rows.filter(is_head), rows.select(*_JOINS).filter(~is_head)
+    into, is_backward = connection[~is_head], is_backward[~is_head]
+    columns = []
+    for name, join in _JOINS.items():
+        total, values = heads[name].to_numpy(writable=True), others[name].to_numpy()
+        if name in _OPPOSITE:
+            values = np.where(is_backward, others[_OPPOSITE[name]].to_numpy(), values)
+        join.at(total, into, values)
+        columns.append(pl.Series(name, total, nan_to_null=True))
     if "label" in rows.columns:  # One record of an attack makes the connection an attack.
-        labels = rows["label", "family"][order].with_columns(connection=connection)
+        labels = rows["label", "family"].with_columns(connection=connection)
         labels = labels.group_by("connection", maintain_order=True).agg(
             pl.max("label"), pl.col("family").drop_nulls().first()
         )
-        joined = joined.with_columns(labels["label"], labels["family"])
-    timed_out = count + clock.searchsorted(joined["deadline"].to_numpy(), side="right")
-    due = np.minimum(timed_out, joined["last"].to_numpy() + MAX_HELD + 1)
-    followed = np.flatnonzero(~is_new_key[starts[1:]])
-    due[followed] = np.minimum(due[followed], arrival[starts[followed + 1]])
-    return joined.with_columns(due=pl.Series(due))
+        columns += [labels["label"], labels["family"]]
+    return heads.with_columns(columns)
 
 
 def _is_reply() -> pl.Expr:

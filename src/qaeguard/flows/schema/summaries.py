@@ -27,7 +27,8 @@ def without_summaries(cells: pl.DataFrame) -> pl.DataFrame:
         if not _is_footer(*last[place:]):
             break
         cells = cells.head(-1)
-    if cells["0"].dtype == pl.String and (totals := cells["0"].str.contains(_TOTAL)).any():
+    may_total = cells["0"].dtype == pl.String and any(column.has_nulls() for column in cells)
+    if may_total and (totals := cells["0"].str.contains(_TOTAL)).any():
         gaps = cells.select(pl.any_horizontal(pl.all().is_null())).to_series()
         cells = cells.filter(~(totals & gaps).fill_null(False))
     return cells
