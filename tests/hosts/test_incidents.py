@@ -1,5 +1,7 @@
 """From alarms to incidents: when they open, grow and end, and what they count."""
 
+from datetime import UTC, datetime
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -10,6 +12,7 @@ from qaeguard.hosts.accumulation import ALARM, MAX_OPEN
 from qaeguard.hosts.behaviours import BEHAVIOURS
 from qaeguard.hosts.clock import DAY, HOUR
 from qaeguard.hosts.hunter import Hunter
+from qaeguard.hosts.rules import Rule, Rules
 
 C2, START = "203.0.113.9", 1_800_000_000.0
 
@@ -112,6 +115,17 @@ def test_an_infection_in_the_baseline_is_reported_from_the_log_alone(flows):
     [incident] = hunter.findings().incidents
     assert (incident.flows, incident.first_seen) == (10, START + 6000)
     assert "already contacted it in the baseline" in incident.evidence
+
+
+def test_accepted_traffic_is_reported_again_when_its_rule_ends(flows):
+    usual = beacon(600, period=900.0, dest_ip="198.51.100.7")
+    calls = beacon(4 * 24 * 60, start=2 * DAY, dest_port=4444)
+    until = datetime.fromtimestamp(START + 5 * DAY, UTC)
+    hunter = Hunter(Rules((Rule.from_table({"peer": C2, "until": until}),)))
+    hunter.observe(flows(sorted(usual + calls, key=lambda flow: flow["time"])))
+    [incident] = hunter.findings().incidents
+    assert START + 5 * DAY <= incident.detected < START + 5 * DAY + HOUR
+    assert hunter.accepted > 2 * 24 * 60
 
 
 def test_open_incidents_are_bounded(flows):

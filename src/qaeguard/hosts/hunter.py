@@ -162,4 +162,6 @@ class Hunter:
         covered = np.zeros(len(alarms), bool)
         covered[rows["index"].to_numpy()[self._rules.covers(rows)]] = True
         self.accepted += int(covered.sum())
+        # Were it learnt as usual, it would stay quiet after its rule has gone.
+        self.context.quarantine(batch, alarms["row"][covered])
         return alarms[~covered]
