@@ -79,7 +79,7 @@ class Settings:
     train_encoder: bool = _setting(True, TRAINING, "Train the encoder's angles.")
     train_kernel: bool = _setting(True, TRAINING, "Train the feature map's weights.")
     swap_weight: float = _setting(
-        0.4, TRAINING, "The weight of the SWAP test's loss in Adam's.", low=0, high=1000
+        0.5, TRAINING, "The weight of the SWAP test's loss in Adam's.", low=0, high=1000
     )
     C: float | None = _setting(None, TRAINING, "The SVM's cost.", low=1e-6, high=1e6)
     spsa_a: float | None = _setting(None, TRAINING, "SPSA's rate; it is calibrated if unset.")

@@ -13,8 +13,9 @@ def find_habits(states: np.ndarray, weights: np.ndarray, counts: np.ndarray) -> 
     A habit takes at least two flows, by `counts` (rows,), so no model gives a lone flow away.
 
     Returns:
-        (habits, k) the centres, a little shorter than 1. So a flow that repeats a habit exactly
-        still loses half of the mean loss, and the logarithm of novelty stays in bounds.
+        (habits, k) the centres, a little shorter than 1. A flow that repeats an average habit
+        still loses half of the mean loss, so the logarithm of novelty stays in bounds. It loses
+        more at a rarer habit, so it matters little whether a few odd flows happened to get one.
     """
     random = np.random.default_rng(0)  # Always the same, so that a seed cannot move the threshold.
     seeds, losses, counts = [], np.ones(len(states), np.float32), counts.clip(1)
@@ -28,7 +29,10 @@ def find_habits(states: np.ndarray, weights: np.ndarray, counts: np.ndarray) -> 
         members = np.zeros((len(habits), len(states)), np.float32)
         members[nearest, np.arange(len(states))] = weights
         flows = np.bincount(nearest, counts, len(habits))
-        habits = members[flows >= min(2, flows.max())] @ states
+        members = members[flows >= min(2, flows.max())]
+        habits = members @ states
         habits /= np.linalg.norm(habits, axis=1, keepdims=True)
     loss = np.average(1 - (states @ habits.T).max(axis=1) ** 2, weights=weights)
-    return habits * np.float32(np.sqrt(1 - loss / 2 - _LEAST_FLOOR))
+    sizes = members.sum(axis=1, keepdims=True)
+    floors = loss / 2 * sizes.mean() / sizes + _LEAST_FLOOR
+    return habits / np.sqrt(1 + floors).astype(np.float32)
