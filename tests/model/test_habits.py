@@ -45,6 +45,15 @@ def test_a_blend_of_two_habits_is_novel():
     assert losses(habits, blend)[0] > 20 * losses(habits, states).max()
 
 
+def test_a_rare_habit_leaves_more_novelty_than_a_common_one():
+    random = np.random.default_rng(0)
+    states = normalised(random.normal(size=(1000, 8)).astype(np.float32) + 3, 8)
+    states[:2] = np.eye(8)[0]
+    habits = find_habits(states, np.ones(1000), np.ones(1000))
+    lengths = np.linalg.norm(habits, axis=1)
+    assert lengths[habits[:, 0].argmax()] < np.median(lengths)
+
+
 def test_novelty_follows_from_qiskits_swap_test_with_the_nearest_habit(model, traffic):
     flow, novelty, n = traffic.features.filter(traffic.labels == 1)[0], model.novelty, 6
     x = normalised(novelty.lookup.values(model.discretiser.bins(flow)).astype(float), 2**n)[0]
@@ -54,9 +63,11 @@ def test_novelty_follows_from_qiskits_swap_test_with_the_nearest_habit(model, tr
     for qubit in range(1, n + 1):
         circuit.cswap(0, qubit, qubit + n)
     circuit.h(0)
-    start = np.kron(np.kron(habits[(habits @ x).argmax()], x), [1, 0])
+    lengths = np.linalg.norm(novelty.habits, axis=1)
+    nearest = (lengths * (habits @ x)).argmax()
+    start = np.kron(np.kron(habits[nearest], x), [1, 0])
     fidelity = 1 - 2 * Statevector(start).evolve(circuit).probabilities([0])[1]
-    expected = 1 - fidelity * (novelty.habits[0] ** 2).sum()
+    expected = 1 - fidelity * lengths[nearest] ** 2
     assert model.assess(flow).novelty[0] == pytest.approx(expected, abs=2e-6)
 
 

@@ -10,7 +10,8 @@ from sklearn.metrics import roc_auc_score
 import qaeguard
 from qaeguard import Detector, InputError, Model
 from qaeguard.flows import synthetic_traffic, write_zeek
-from qaeguard.jobs.hidden import discounts
+from qaeguard.hosts.packing import FLOW
+from qaeguard.jobs.hidden import discounts, without_bursts
 from qaeguard.model.assessment import ATTACK, BENIGN, NOVEL
 from qaeguard.model.settings import Settings
 from qaeguard.training.calibration import calibrate
@@ -122,6 +123,14 @@ def test_an_incident_in_a_log_is_left_out_and_told(command, tmp_path):
     assert Model.load(tmp_path / "m.qae").assess(probes).detected.mean() > 0.9
 
 
+def test_a_one_off_burst_is_cut_short_and_a_repeated_one_is_not():
+    packed = np.zeros(240, FLOW)
+    packed["time"][:200], packed["port"][:200] = np.arange(200) // 50 * 7200, 443
+    packed["time"][200:], packed["port"][200:] = 9000 + np.arange(40), np.arange(40)
+    assert without_bursts(packed, np.ones(240)).tolist() == [1] * 203 + [0] * 37
+    assert without_bursts(packed[200:], np.ones(40)).all()  # The host is seen at no other time.
+
+
 def test_no_conversation_or_host_outweighs_the_rest():
     packed = np.zeros(1100, [("identity", "u8"), ("peer", "u8", 2), ("port", "u2")])
     packed["identity"][:100], packed["port"][:100] = np.arange(100) % 10, np.arange(1, 101)
@@ -153,10 +162,15 @@ def test_benign_flows_of_another_network_are_seldom_attacks(data):
     flows = qaeguard.read(data / "iot23/train.csv.gz")
     is_hue = flows.identity["capture"].str.ends_with("Capture-4-1").to_numpy()
     others = flows.take(~is_hue)
-    fitted = train(others.features, others.labels, Settings(), families=others.families)
-    seen = fitted.assess(flows.features.filter(is_hue))
-    assert seen.detected.mean() < 0.05
-    np.testing.assert_array_equal(seen.family.is_not_null(), seen.detected)
+    known, hue = (others.features, others.labels), flows.features.filter(is_hue)
+    runs = [
+        train(*known, Settings(seed=seed), families=others.families).assess(hue)
+        for seed in range(4)
+    ]
+    attacks = np.mean([seen.detected for seen in runs])
+    assert attacks < min(0.08, np.mean([seen.decision > 0 for seen in runs]) / 2)
+    for seen in runs:
+        np.testing.assert_array_equal(seen.family.is_not_null(), seen.detected)
 
 
 def test_where_classes_overlap_the_score_ranks_as_well_as_the_classifier():

@@ -9,7 +9,7 @@ from qaeguard.choices import Choices
 from qaeguard.cli import options
 from qaeguard.cli.console import progress_bars, say, show
 from qaeguard.cli.saving import save_model
-from qaeguard.cli.summary import Lines, budget_summary, incident_summary
+from qaeguard.cli.summary import Lines, budget_summary, suspect_summary
 from qaeguard.cli.train import HomeSubnets
 from qaeguard.errors import InputError
 from qaeguard.text import percent
@@ -52,7 +52,7 @@ def calibrate(
             Model.load(model), inputs, false_alarms, known_benign=not trim, home=home or ()
         )
     say(inputs.summary("used"))
-    lines = [*incident_summary(fitted.in_incidents), *_still_alarming(calibration)]
+    lines = [*suspect_summary(fitted.suspect), *_still_alarming(calibration)]
     if calibration.refused:
         show(lines or [("Would fall silent", "every alarm")])
         raise InputError(

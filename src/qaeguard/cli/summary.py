@@ -46,13 +46,13 @@ def data_summary(model: Model) -> Lines:
         yield "Families", ", ".join(model.families.names)
 
 
-def incident_summary(flows: int) -> Lines:
-    """Say how many flows were left out because `hunt` finds an incident in them."""
+def suspect_summary(flows: int) -> Lines:
+    """Say how many flows were left out as part of an incident or of a burst."""
     if flows:
         yield (
             "Hidden attacks",
-            f"{flows:,} flows were left out, as they belong to incidents: see them with "
-            "qaeguard hunt. If the log is known to be clean, use --no-trim",
+            f"{flows:,} flows were left out, as they belong to incidents, which qaeguard hunt "
+            "shows, or to one-off bursts. If the log is known to be clean, use --no-trim",
         )
 
 

@@ -12,7 +12,7 @@ from qaeguard.cli.console import progress_bars, say, show
 from qaeguard.cli.evaluate import show_summary
 from qaeguard.cli.groups import grouped
 from qaeguard.cli.saving import save_model
-from qaeguard.cli.summary import budget_summary, circuit_summary, data_summary, incident_summary
+from qaeguard.cli.summary import budget_summary, circuit_summary, data_summary, suspect_summary
 from qaeguard.model.settings import Settings
 
 if TYPE_CHECKING:
@@ -114,7 +114,7 @@ def _train_and_test(
 def _save_and_tell(fitted: Fitted, output: Path) -> None:
     model = fitted.model
     saved = save_model(model, output)
-    lines = [*data_summary(model), *incident_summary(fitted.in_incidents)]
+    lines = [*data_summary(model), *suspect_summary(fitted.suspect)]
     if fitted.sample:
         lines.append(
             ("Sample", f"{fitted.sample:,} weighted rows stood for all, rare families whole")

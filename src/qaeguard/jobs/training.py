@@ -23,14 +23,14 @@ class Fitted:
         left_out: for each column that is no feature, why.
         sample: the rows that stood for all, if there were too many to hold.
         benign_per_day: the rate of benign flows, if they have times.
-        in_incidents: the flows that were left out because `hunt` finds an incident in them.
+        suspect: the flows that were left out as part of an incident or of a burst.
     """
 
     model: Model
     left_out: dict[str, str]
     sample: int | None
     benign_per_day: float | None
-    in_incidents: int
+    suspect: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +107,7 @@ def _collect_hunting(parts: Iterator[Flows], seed: int, subnets: Sequence[str]) 
     if hunter is None or not (held["scope"] <= MULTICAST).any():
         return _Collected(reservoir, reservoir.weights)
     weights = hidden.without_incidents(hunter, held, reservoir.weights)
+    weights = hidden.without_bursts(held, weights)
     return _Collected(reservoir, weights, hidden.discounts(held, weights))
 
 

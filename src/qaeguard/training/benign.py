@@ -13,7 +13,7 @@ from qaeguard.training.novelty import novelty_of
 
 FOLDS = 4
 COMMON = -1  # The fold of a row that is in every fit.
-FEW_ROWS = 5000  # Up to here one fold says too little, and each is held out in turn.
+FEW_ROWS = 40_000  # Up to here one fold has few rows in its tail, and each is held out in turn.
 
 
 class HeldOut(NamedTuple):
