@@ -175,10 +175,12 @@ def solve_lazily(
         The solution, and W.
     """
     beta, active = np.zeros(len(signs)), np.zeros(len(signs), bool)
-    slack = np.random.default_rng(0).random(len(signs)) if guess is None else 1 - signs * guess
+    draws = np.random.default_rng(0).random(len(signs))
+    slack = draws if guess is None else 1 - signs * guess
     expected = 0 if guess is None else 2 * int(np.count_nonzero(slack > 1))
     for side in (signs > 0, signs < 0):
         active[_largest(slack, side, max(_CANDIDATES, 4 * expected) // 2)] = True
+        active[_largest(draws, side, _CANDIDATES // 4)] = True  # So that W fits easy rows too.
     while True:
         states = states_of(np.flatnonzero(active))
         problem = states.astype(np.promote_types(states.dtype, float)), signs[active], costs[active]
