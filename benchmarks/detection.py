@@ -6,7 +6,6 @@ Run: python benchmarks/detection.py [--data DIR] [--seeds N] [PART ...]
 import argparse
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -152,7 +151,7 @@ def hidden_in_tables(pairs: Pairs, seeds: range) -> None:
 
 
 def unseen(pairs: Pairs, seeds: range) -> None:
-    """Leave each family, and each capture with attacks, out of training in turn; one seed each."""
+    """Leave each family, and each capture with attacks, out of training in turn."""
     means = defaultdict(list)
 
     def groups() -> Iterator[tuple[str, str, Flows, Flows]]:
@@ -168,11 +167,12 @@ def unseen(pairs: Pairs, seeds: range) -> None:
                     yield kind, group, train.take(~out), Flows.concat([attacks, test.take(tested)])
 
     def rows() -> Iterator[tuple]:
-        for seed, (kind, group, train, test) in zip(cycle(seeds), groups()):
+        for kind, group, train, test in groups():
             y, known = test.labels, (train.features, train.labels)
-            models = Detector(random_state=seed).fit(*known), Booster(*known)
-            scores = [model.decision_function(test.features) for model in models]
-            recalls = [(s[y == 1] > 0).mean() for s in scores] + [recall_at(y, s) for s in scores]
+            models = [Detector(random_state=seed).fit(*known) for seed in seeds], [Booster(*known)]
+            runs = [[model.decision_function(test.features) for model in own] for own in models]
+            recalls = [np.mean([s[y == 1] > 0 for s in own]) for own in runs]
+            recalls += [np.mean([recall_at(y, s) for s in own]) for own in runs]
             means[kind].append(recalls)
             yield kind, group, f"{int(y.sum()):,}", *(f"{r:.0%}" for r in recalls)
         means["All"] = [recalls for kind in means for recalls in means[kind]]
