@@ -11,6 +11,7 @@ MIN_BENIGN = 10
 # A quantile is the very score of some flow, maybe a common one, which another machine's rounding
 # must not lift over the threshold.
 _ROUNDING = 1e-4
+_FIDELITY_ROUNDING = 4e-6  # Novelty may be 1 less a fidelity, so a small one rounds no finer.
 
 
 def quantile(scores: np.ndarray, weights: np.ndarray, levels: Any) -> Any:
@@ -49,7 +50,7 @@ def fit_thresholds(
         return Thresholds(rate, shared, held_out, attack)
     median, p90, p99 = quantile(novelty, weights, [0.5, 0.9, 0.99]).clip(TINY).tolist()
     level = (1 - left) * (1 + 1 / max(held_out, 1))  # With too few rows, the highest of them.
-    novel = max(float(quantile(novelty, weights, level)), TINY) * (1 + _ROUNDING)
+    novel = max(float(quantile(novelty, weights, level)), 0) * (1 + _ROUNDING) + _FIDELITY_ROUNDING
     return Thresholds(
         rate,
         shared,
