@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import warnings
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -138,6 +139,9 @@ def run_tasks(
     )
     pool = Parallel(jobs or -1, return_as="generator_unordered", batch_size=1, max_nbytes=None)
     progress("Experiments", saved, len(tasks))
-    for done, _ in enumerate(pool(work), saved + 1):
-        progress("Experiments", done, len(tasks))
+    with warnings.catch_warnings():
+        # joblib replaces a worker whose memory has grown, between two runs. Nothing is lost.
+        warnings.filterwarnings("ignore", "A worker stopped")
+        for done, _ in enumerate(pool(work), saved + 1):
+            progress("Experiments", done, len(tasks))
     return [json.loads(path.read_bytes())["outcome"] for path in paths]
