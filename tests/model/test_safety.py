@@ -15,6 +15,7 @@ from qaeguard.jobs.hidden import discounts, without_bursts
 from qaeguard.model.assessment import ATTACK, BENIGN, NOVEL
 from qaeguard.model.settings import Settings
 from qaeguard.training.calibration import calibrate
+from qaeguard.training.examples import Examples
 from qaeguard.training.pipeline import train
 
 BENIGN_ONLY = Settings(benign_only=True)
@@ -123,12 +124,18 @@ def test_an_incident_in_a_log_is_left_out_and_told(command, tmp_path):
     assert Model.load(tmp_path / "m.qae").assess(probes).detected.mean() > 0.9
 
 
-def test_a_one_off_burst_is_cut_short_and_a_repeated_one_is_not():
+def test_a_one_off_burst_is_left_out_and_a_repeated_one_is_not():
     packed = np.zeros(240, FLOW)
     packed["time"][:200], packed["port"][:200] = np.arange(200) // 50 * 7200, 443
     packed["time"][200:], packed["port"][200:] = 9000 + np.arange(40), np.arange(40)
-    assert without_bursts(packed, np.ones(240)).tolist() == [1] * 203 + [0] * 37
+    assert without_bursts(packed, np.ones(240)).tolist() == [1] * 200 + [0] * 40
     assert without_bursts(packed[200:], np.ones(40)).all()  # The host is seen at no other time.
+    assert without_bursts(packed, np.full(240, 9.0)).all()  # Merged rows have lost their times.
+
+    packed["peer"][200:, 1], packed["port"][220:] = 7, 443  # A scan tries usual ports too.
+    assert without_bursts(packed, np.ones(240)).tolist() == [1] * 200 + [0] * 40
+    packed["peer"][0, 1] = 7  # Now the host knew that peer before.
+    assert without_bursts(packed, np.ones(240)).tolist() == [1] * 200 + [0] * 20 + [1] * 20
 
 
 def test_no_conversation_or_host_outweighs_the_rest():
@@ -137,6 +144,13 @@ def test_no_conversation_or_host_outweighs_the_rest():
     factors = discounts(packed, np.ones(1100))
     assert factors[100:].sum() < 0.5 * factors.sum()
     assert (factors[1:10] == 1).all()
+
+
+def test_equal_rows_take_the_mean_of_their_discounts_in_any_order():
+    frame, factors = pl.DataFrame({"x": [1.0, 1.0, 1.0]}), np.array([0.25, 1, 1])
+    for order in ([0, 1, 2], [2, 1, 0]):
+        merged = Examples.merge(frame, np.zeros(3), np.ones(3), discounts=factors[order])
+        assert merged.discounts.tolist() == [0.75]
 
 
 def test_attacks_hidden_in_a_table_do_not_blind_the_model(data):

@@ -12,8 +12,7 @@ from qaeguard.jobs.ordering import in_log_order
 # The most of a log that one conversation, and one host, may weigh in the fit of what is usual.
 _CONVERSATION_SHARE, _HOST_SHARE = 0.05, 0.25
 _MARGIN = 600.0  # Seconds before and after an incident.
-_BURST, _LONG_STAY = 600.0, 7200.0  # Seconds.
-_BURST_SHARE, _BURST_FLOWS = 0.0001, 3  # Of a burst, the larger of these two is kept.
+_BURST, _LONG_STAY = 1800.0, 7200.0  # Seconds.
 
 
 def hunted(packed: Iterable[np.ndarray]) -> Hunter | None:
@@ -50,24 +49,28 @@ def without_incidents(hunter: Hunter, packed: np.ndarray, weights: np.ndarray) -
 
 
 def without_bursts(packed: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Return the weights (rows,) with 0 for all but the first few flows of each burst.
+    """Return the weights (rows,) with 0 for the flows of one-off bursts.
 
-    A burst is what a host sends within minutes to services that it uses at no other time. It may
-    be too short for an incident, and still fill the false-alarm budget, and so set the threshold.
+    A burst is what a host sends to a service that it uses in one half hour only, with its other
+    flows to the peers that it meets only then. That is no habit. It may be an attack that is too
+    short for an incident, and a few flows of it would fill the budget and so set the threshold.
     """
     rows = pl.DataFrame(
         {name: packed[name] for name in ("identity", "protocol", "port", "time")}
-        | {"answered": packed["packets_received"] > 0, "weight": weights}
-    )
-    time, service = pl.col("time"), ("identity", "protocol", "port", "answered")
-    span = time.max() - time.min()
+        | {"answered": packed["packets_received"] > 0, "peer": packed["peer"][:, 1]}
+        | {"weight": weights}
+    ).with_columns(pl.when(pl.col("weight") > 0).then("time"))
+    span = pl.col("time").max() - pl.col("time").min()
+    # A row that stands for many flows has the time of only one.
+    is_brief = (span < _BURST) & (pl.col("weight").max() <= 1)
     # Of a host that is seen only briefly, everything would be a burst.
-    is_brief = (span.over(service) < _BURST) & (span.over("identity") > _LONG_STAY)
-    order = time, *service
-    before = (pl.col("weight") * pl.col("brief")).cum_sum()
-    before = before.over("identity", time // _BURST, order_by=order) - pl.col("weight")
-    is_excess = pl.col("brief") & (before >= max(_BURST_SHARE * weights.sum(), _BURST_FLOWS))
-    return weights * ~rows.with_columns(brief=is_brief).select(is_excess).to_series().to_numpy()
+    stays = span.over("identity") > _LONG_STAY
+    rows = rows.with_columns(
+        one_off=is_brief.over("identity", "protocol", "port", "answered") & stays
+    )
+    is_related = (pl.col("one_off").any() & is_brief).over("identity", "peer")
+    left_out = rows.select((pl.col("one_off") | is_related).fill_null(False)).to_series()
+    return weights * ~left_out.to_numpy()
 
 
 def discounts(packed: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -22,7 +22,8 @@ class HeldOut(NamedTuple):
     Attributes:
         rows: their places among the benign rows.
         weights: the flows that each stands for.
-        flows: how many flows were really held out.
+        flows: how many flows they are a fair sample of. A common row counts, since it would score
+            the same if one of its copies were held out.
     """
 
     rows: np.ndarray
@@ -44,7 +45,7 @@ def held_out(counts: np.ndarray, folds: np.ndarray, turns: int) -> HeldOut:
     held = (folds != COMMON) & (folds < turns)
     rows = np.flatnonzero(folds < turns)
     weights = counts * np.where(held, FOLDS / turns, 1)
-    return HeldOut(rows, weights[rows], round(counts[held].sum()))
+    return HeldOut(rows, weights[rows], round(weights[rows].sum() * turns / FOLDS))
 
 
 def fit_held_out(

@@ -53,13 +53,17 @@ class Examples:
         is_attack, weights = copies["attack"].to_numpy(), copies["weight"].to_numpy()
         family = pl.lit(None, pl.String) if families is None else pl.col("family")
         named = copies.select(row=rows, family=family, weight="weight").filter(is_attack)
-        distinct = copies["row"].filter(first).to_numpy()
+        mean_discounts = np.ones(int(first.sum()))
+        if discounts is not None:  # Equal rows may come from conversations with other discounts.
+            mean = (pl.col("weight") * pl.col("discount")).sum() / pl.col("weight").sum()
+            counted = marks.with_columns(discount=discounts).filter(pl.col("weight") > 0)
+            mean_discounts = counted.group_by("key").agg(mean).sort("key")["weight"].to_numpy()
         return cls(
-            frame[distinct],
+            frame[copies["row"].filter(first)],
             np.bincount(rows, weights * ~is_attack),
             np.bincount(rows, weights * is_attack),
             named.drop_nulls().sort("family", "row"),
-            np.ones(len(distinct)) if discounts is None else discounts[distinct],
+            mean_discounts,
         )
 
     @property
