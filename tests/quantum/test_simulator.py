@@ -36,7 +36,7 @@ def test_kernel_gradients(ansatz, noise):
 
     angles, pullback = ansatz.linearised(weights, inputs)
     states = space.states(angles)
-    d_angles = space.gradient(angles, states, space.d_expectation(states, observable))
+    d_angles = space.gradient(angles, states, space.linearised(states, observable)[1])
     d_weights, d_inputs = pullback(d_angles)
     assert_gradient(lambda w: loss(w, inputs), weights, d_weights)
     assert_gradient(lambda z: loss(weights, z), inputs, d_inputs)

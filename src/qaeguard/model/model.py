@@ -267,7 +267,7 @@ class Model:
     def attacks(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the rows whose verdict is `attack`, their log-odds, and their families' places.
 
-        It is `assess` without a frame or threads, for a batch of numbers (features, rows).
+        It is `assess` without a frame, for a batch of numbers (features, rows).
         """
         if not (self.lookup and self.families) or self._loads_noisily:
             raise InputError("this needs a learned encoding with families, and no noisy loading")

@@ -91,7 +91,7 @@ class FeatureMap:
         space = self.space(noise)
         angles, pullback = self.ansatz.linearised(self.weights, self.inputs(z))
         states = space.states(angles)
-        d_states = space.d_expectation(states, observable) * slopes[:, None]
+        d_states = space.linearised(states, observable)[1] * slopes[:, None]
         d_weights, d_inputs = pullback(space.gradient(angles, states, d_states))
         return d_weights, d_inputs / self.spread
 

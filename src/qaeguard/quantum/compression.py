@@ -83,41 +83,50 @@ class IdealCompression:
 
     def at(self, angles: np.ndarray) -> Encoder:
         """Return the encoder with one row of angles. It serves any number of batches."""
-        matrices, readout = cache(lambda: self._rows(angles)), self._readout.astype(angles.dtype)
-        d_readout = 2 * readout.T
+        matrices, readout = cache(partial(self._rows, angles)), self._readout.astype(angles.dtype)
 
-        def by_matrix(amplitudes: np.ndarray) -> Outcomes:
-            images, rows = matrices()
-            encoded = rows @ amplitudes.T
+        def encoder(amplitudes: np.ndarray) -> Outcomes:
+            if 0 < 2 * len(amplitudes) < self.size:  # Gradients send a row through it twice.
+                return self._by_row(angles, readout, amplitudes)
+            return self._by_matrix(angles, readout, amplitudes, *matrices())
 
-            def d_encoded(d_outcomes: np.ndarray) -> np.ndarray:
-                slopes = d_readout @ d_outcomes.T
-                return np.multiply(slopes, encoded, out=slopes)
+        return encoder
 
-            def d_angles(d_outcomes: np.ndarray) -> np.ndarray:
-                d_rows = d_encoded(d_outcomes) @ amplitudes
-                if not self._columns.real:
-                    d_rows = d_rows[: self.size] + 1j * d_rows[self.size :]
-                return self._columns.gradient(angles, images, d_rows.T).sum(axis=0, keepdims=True)
+    def _by_matrix(
+        self,
+        angles: np.ndarray,
+        readout: np.ndarray,
+        amplitudes: np.ndarray,
+        images: np.ndarray,
+        rows: np.ndarray,
+    ) -> Outcomes:
+        encoded = rows @ amplitudes.T
 
-            values = (readout @ np.square(encoded)).T
-            return Outcomes(values, d_angles, lambda d: (rows.T @ d_encoded(d)).T)
+        def d_encoded(d_outcomes: np.ndarray) -> np.ndarray:
+            slopes = 2 * readout.T @ d_outcomes.T
+            return np.multiply(slopes, encoded, out=slopes)
 
-        def by_row(amplitudes: np.ndarray) -> Outcomes:
-            states = self.encode(angles, amplitudes)
+        def d_angles(d_outcomes: np.ndarray) -> np.ndarray:
+            d_rows = d_encoded(d_outcomes) @ amplitudes
+            if not self._columns.real:
+                d_rows = d_rows[: self.size] + 1j * d_rows[self.size :]
+            return self._columns.gradient(angles, images, d_rows.T).sum(axis=0, keepdims=True)
 
-            def d_states(d_outcomes: np.ndarray) -> np.ndarray:
-                return d_outcomes @ d_readout[: self.size].T * states
+        values = (readout @ np.square(encoded)).T
+        return Outcomes(values, d_angles, lambda d: (rows.T @ d_encoded(d)).T)
 
-            def d_angles(d_outcomes: np.ndarray) -> np.ndarray:
-                each = self._columns.gradient(angles, states, d_states(d_outcomes))
-                return each.sum(axis=0, keepdims=True)
+    def _by_row(self, angles: np.ndarray, readout: np.ndarray, amplitudes: np.ndarray) -> Outcomes:
+        states = self.encode(angles, amplitudes)
 
-            values = np.square(self._parts(states)) @ readout.T
-            return Outcomes(values, d_angles, lambda d: self.decode(angles, d_states(d)).real)
+        def d_states(d_outcomes: np.ndarray) -> np.ndarray:
+            return 2 * d_outcomes @ readout[:, : self.size] * states
 
-        # The gradients send each row through the circuit twice.
-        return lambda rows: (by_row if 0 < 2 * len(rows) < self.size else by_matrix)(rows)
+        def d_angles(d_outcomes: np.ndarray) -> np.ndarray:
+            each = self._columns.gradient(angles, states, d_states(d_outcomes))
+            return each.sum(axis=0, keepdims=True)
+
+        values = np.square(self._parts(states)) @ readout.T
+        return Outcomes(values, d_angles, lambda d: self.decode(angles, d_states(d)).real)
 
 
 def _transfer(circuit: Circuit, noise: Noise) -> np.ndarray:

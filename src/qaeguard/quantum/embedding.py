@@ -133,11 +133,14 @@ class PureEmbedding:
 
     def expectation(self, states: np.ndarray, observable: np.ndarray) -> np.ndarray:
         """Return ⟨ψ|W|ψ⟩ (rows,)."""
-        return np.einsum("kr,kr->r", states.T.conj(), observable @ states.T).real
+        return self.linearised(states, observable)[0]
 
-    def d_expectation(self, states: np.ndarray, observable: np.ndarray) -> np.ndarray:
-        """Return the gradient of each row's expectation by its state."""
-        return (2 * observable @ states.T).T
+    def linearised(
+        self, states: np.ndarray, observable: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return each row's `expectation`, and its gradient by the row's state."""
+        images = 2 * observable @ states.T
+        return np.einsum("kr,kr->r", states.T.conj(), images).real / 2, images.T
 
     def probabilities(self, states: np.ndarray, basis: np.ndarray) -> np.ndarray:
         """Return the probabilities (rows, 2ⁿ) of measuring each column of `basis`."""
@@ -189,8 +192,10 @@ class MixedEmbedding:
     def expectation(self, states: np.ndarray, observable: np.ndarray) -> np.ndarray:
         return states @ observable
 
-    def d_expectation(self, states: np.ndarray, observable: np.ndarray) -> np.ndarray:
-        return np.broadcast_to(observable[:, None], states.T.shape).T
+    def linearised(
+        self, states: np.ndarray, observable: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return states @ observable, np.broadcast_to(observable[:, None], states.T.shape).T
 
     def probabilities(self, states: np.ndarray, basis: np.ndarray) -> np.ndarray:
         return states @ self.from_matrix(np.einsum("ik,jk->kij", basis, basis.conj())).T

@@ -164,13 +164,13 @@ class Descent:
             feature_map.weights, feature_map.inputs(z.T)
         )
         states = space.states(angles)
-        expected, kept, bypass = self._expected(space.expectation(states, self.observable))
+        exact, by_states = space.linearised(states, self.observable)
+        expected, kept, bypass = self._expected(exact)
         decisions = expected + float(self.bias[0])
 
         slopes = weights * (sigmoid(decisions) - targets)
         d_exact = slopes * kept
-        d_states = space.d_expectation(states, self.observable) * d_exact[:, None]
-        d_phi, d_inputs = pullback(space.gradient(angles, states, d_states))
+        d_phi, d_inputs = pullback(space.gradient(angles, states, by_states * d_exact[:, None]))
         d_outcomes = np.empty(outcomes.values.T.shape, values.dtype)
         d_outcomes[-1] = self.settings.swap_weight * swap_weights
         d_outcomes[:-1] = d_inputs.T * (z_kept / feature_map.spread[:, None]).astype(values.dtype)

@@ -12,7 +12,6 @@ from qaeguard.features.encoding import Lookup, Rows
 from qaeguard.model.history import History, Progress
 from qaeguard.model.runtime.scorer import DECISION, Scorer
 from qaeguard.model.stages import Classifier
-from qaeguard.quantum.jit import mapped
 from qaeguard.training.descent import Descent, sigmoid
 from qaeguard.training.learned import LearnedEncoding
 from qaeguard.training.sampling import systematic
@@ -20,24 +19,18 @@ from qaeguard.training.sampling import systematic
 STEPS = 800
 BATCH_SIZE = 256
 _ENCODING_RATE = 0.1
-_ENCODER_STEPS = 4  # The encoder, which costs most, moves once in so many steps.
+_ENCODER_PERIOD = 4  # The encoder, which costs most, moves once in so many steps.
 _WARM_UP = 20
 _JITTER = 0.7  # Gaussian noise on the learned amplitudes, without which the tables memorise.
 _ROUND = 200  # Steps between two scorings of all rows. The first two rounds take half as many.
 _HARD_SHARE = 0.85
 _SWAP_SHARE = 8  # One row in so many of a batch is there for the SWAP test.
-_BLOCK = 8192  # Rows that one thread scores at a time.
 _RECORD = 20  # Steps in one entry of the history.
 
 
 def decisions(classifier: Classifier, lookup: Lookup | None, rows: Rows) -> np.ndarray:
     """Return the decision values of all rows, by the fused scorer."""
-    scorer = Scorer(classifier, lookup or len(rows.given))
-
-    def work(start: int) -> np.ndarray:
-        return scorer(Rows(*(part[:, start : start + _BLOCK] for part in rows)))[DECISION]
-
-    return np.concatenate(mapped(work, range(0, rows.bins.shape[1], _BLOCK)))
+    return Scorer(classifier, lookup or len(rows.given))(rows)[DECISION]
 
 
 def row_weights(counts: np.ndarray) -> np.ndarray:
@@ -55,16 +48,19 @@ def _batches(
     targets: np.ndarray,
     counts: np.ndarray,
     size: int,
+    plain: int,
     decide: Callable[[], np.ndarray],
     random: np.random.Generator,
 ) -> Iterator[np.ndarray]:
     """Yield each step's rows (size,), without end.
 
-    `decide` gives all rows' present decision values. A batch's first rows are the SWAP test's.
+    `decide` gives all rows' present decision values. A batch's first `plain` rows are the SWAP
+    test's.
     """
-    chances = weights = row_weights(counts) / row_weights(counts).sum()
+    weights = row_weights(counts)
+    chances = weights = weights / weights.sum()
     ordinary = weights + counts / counts.sum()  # Compress the distinct rows, and the traffic too.
-    plain, done = size // _SWAP_SHARE, 0
+    done = 0
     while True:
         steps = _ROUND if done >= _ROUND else _ROUND // 2
         drawn = (
@@ -103,7 +99,7 @@ def descend(
         return decisions(descent.classifier(), encoding.lookup() if encoding else None, rows)
 
     losses, shifts = [], random.integers(7 * size, size=steps)
-    batches = _batches(targets, counts, size, decide, random)
+    batches = _batches(targets, counts, size, plain, decide, random)
     for step, (shift, batch) in enumerate(zip(shifts, batches, strict=False)):
         if encoding:
             bins = by_row.take(batch, axis=0)
@@ -113,7 +109,7 @@ def descend(
             values = rows.given.take(batch, axis=1)
         gradients = descent.gradients(values, targets[batch], weights, swap_weights)
         pace = min(1, (step + 1) / _WARM_UP) * (1 - step / steps)
-        if step % _ENCODER_STEPS == 0:
+        if step % _ENCODER_PERIOD == 0:
             d_theta = gradients.theta()
             descent.step_encoder(d_theta, pace)
         descent.step(gradients, pace)

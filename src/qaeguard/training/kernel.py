@@ -135,11 +135,11 @@ class KernelTrainer:
         ansatz, noise = feature_map.ansatz, self.settings.gate_noise
         total, gradient = 0.0, np.zeros(ansatz.n_weights)
         for inputs, signs, costs in problems:
-            angles = feature_map.angles(inputs)
+            angles, pullback = ansatz.linearised(feature_map.weights, feature_map.inputs(inputs))
             gram = self.kernel.gram(Simulator(noise), ansatz.circuit, angles)
             value, rows, d_gram = self.loss(gram, signs, costs)
-            d_angles = self.kernel.gradient(ansatz.circuit, noise, angles[rows], d_gram)
-            _, pullback = ansatz.linearised(feature_map.weights, feature_map.inputs(inputs[rows]))
+            d_angles = np.zeros_like(angles)
+            d_angles[rows] = self.kernel.gradient(ansatz.circuit, noise, angles[rows], d_gram)
             gradient += pullback(d_angles)[0]
             total += value
         return total, gradient

@@ -27,7 +27,7 @@ from qaeguard.model.runtime.lowering import (
 )
 from qaeguard.model.stages import Classifier
 from qaeguard.quantum.engine import advance, new_tile
-from qaeguard.quantum.jit import kernel, routine, typed
+from qaeguard.quantum.jit import even_grain, kernel, routine, spread, typed
 from qaeguard.quantum.program import Program
 from qaeguard.quantum.simd import (
     GROUP,
@@ -43,6 +43,7 @@ from qaeguard.quantum.simd import (
 )
 
 DECISION, NOVELTY, SIMILARITY, FAMILY = range(4)  # The rows of a result.
+_FEWEST = 256  # Rows for one thread. Waking it for fewer costs more than it saves.
 
 
 class _Observables(NamedTuple):
@@ -242,6 +243,8 @@ def _score(
     given: np.ndarray,
     floor: float,
     out: np.ndarray,
+    first: int,
+    stop: int,
     tables: Tables,
     plan: Circuits | None,
     program: Program,
@@ -251,7 +254,7 @@ def _score(
 ) -> None:
     scratch, x = tiles[0], tiles[3]
     strange = x[len(x) - observables.novelty_size :]
-    for start in range(0, out.shape[1], LANES):
+    for start in range(first, stop, LANES):
         lone = start + 1 == bins.shape[1]
         _fill(bins, given, start, tables, last, x)
         if len(strange):
@@ -330,7 +333,7 @@ class Scorer:
         self._tiles = _Tiles(spare + 1 + observables.novelty_size)
         # Checking so many types would take a fifth of a lone flow's time.
         empty = np.empty((0, 0), np.float32)
-        arguments = empty.astype(np.uint16), empty, 0.0, empty, *self._arrays, *self._tiles.arrays
+        arguments = empty.astype(np.uint16), empty, 0.0, empty, 0, 0, *self._arrays, *self._tiles.arrays
         self._score = typed(_score, *arguments)
         self._has = bool(classifier), bool(novelty), bool(attacks)
 
@@ -342,7 +345,16 @@ class Scorer:
         out = np.empty((4, -(-rows.bins.shape[1] // LANES) * LANES), np.float32)
         bins = np.ascontiguousarray(rows.bins, np.uint16)
         given = np.ascontiguousarray(rows.given, np.float32)
-        self._score(bins, given, named_over, out, *self._arrays, *self._tiles.arrays)
+
+        def work(first: int, stop: int) -> None:
+            self._score(
+                bins, given, named_over, out, first, stop, *self._arrays, *self._tiles.arrays
+            )
+
+        if (size := out.shape[1]) <= _FEWEST:
+            work(0, size)
+        else:
+            spread(work, size, grain=LANES * even_grain(size // LANES, _FEWEST // LANES, size))
         return out
 
     def measure_traffic(self, rows: Rows, named_over: float) -> np.ndarray:
