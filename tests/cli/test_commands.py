@@ -162,3 +162,8 @@ def test_a_tables_letter_case_counts_only_where_training_showed_that_it_does(run
     assert clean.equals(scores(service.to_uppercase()))
     assert clean.equals(scores(service.to_lowercase()))
     assert not clean.equals(scores(pl.col("flags").str.to_uppercase()))
+
+
+def test_help_shows_no_value_beside_a_flag(run):
+    (line,) = (line for line in run("hunt", "--help").stdout.splitlines() if "--json" in line)
+    assert line.split()[1:3] == ["--json", "Print"]

@@ -5,9 +5,10 @@ import gc
 import logging
 import os
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 import qaeguard
 from qaeguard.cli import (
@@ -27,6 +28,17 @@ from qaeguard.cli import (
 from qaeguard.cli.console import Messages, escape_unencodable, say
 from qaeguard.errors import InputError
 
+
+class _Verb(TyperCommand):
+    """A command whose help shows no type beside a flag, as if it took a value."""
+
+    def format_help(self, context: Any, formatter: Any) -> None:
+        for parameter in self.get_params(context):
+            if getattr(parameter, "is_flag", False):
+                parameter.metavar = ""
+        super().format_help(context, formatter)
+
+
 app = typer.Typer(
     help="Detect intrusions in IoT traffic with a simulated quantum autoencoder and kernel.",
     no_args_is_help=True,
@@ -34,18 +46,21 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(demo.demo)
-app.command()(hunt.hunt)
-app.command()(watch.watch)
-app.command()(incidents.incidents)
-app.command()(accept.accept)
-app.command()(train.train)
-app.command()(score.score)
-app.command()(evaluate.evaluate)
-app.command()(calibrate.calibrate)
-app.command()(inspect.inspect)
-app.command()(export.export)
-app.command()(reproduce.reproduce)
+for verb in (
+    demo.demo,
+    hunt.hunt,
+    watch.watch,
+    incidents.incidents,
+    accept.accept,
+    train.train,
+    score.score,
+    evaluate.evaluate,
+    calibrate.calibrate,
+    inspect.inspect,
+    export.export,
+    reproduce.reproduce,
+):
+    app.command(cls=_Verb)(verb)
 
 
 def _version(asked: bool) -> None:
