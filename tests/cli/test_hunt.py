@@ -284,3 +284,51 @@ def test_hostile_names_stay_text(log, tmp_path):
         assert not re.search("[\x1b\x9b\u202e]|\nhigh", text)
     assert "<script" not in page.read_text()
     assert hostile in {host["name"] for host in found(tmp_path / "conn.log")["hosts"]}
+
+
+def test_flows_that_come_twice_count_once(run, log, tmp_path):
+    (tmp_path / "conn.log").write_bytes(log.read_bytes())
+    (tmp_path / "conn.log.gz").write_bytes(gzip.compress(log.read_bytes()))
+    done = run("hunt", tmp_path, "--json")
+    assert f"Left out {len(INFECTED):,} exact repeats" in done.stderr
+    assert json.loads(done.stdout) == found(log, log) == found(log)
+    rows = connections(INFECTED)
+    write_conn_log(rows[:700], first := tmp_path / "a.log")
+    write_conn_log(rows[650:], second := tmp_path / "b.log")
+    assert found(first, second) == found(log)
+
+
+def test_the_examined_log_is_no_part_of_its_own_baseline(log, baseline):
+    assert found(log, "--baseline", log.parent) == found(log, "--baseline", baseline)
+    assert found(log, "--baseline", log) == found(log)
+
+
+@pytest.mark.parametrize("step", [60, 10_000])
+def test_times_that_a_spreadsheet_has_rounded_are_named(run, log, tmp_path, step):
+    rounded = connections(INFECTED).with_columns(pl.col("time") // step * step)
+    write_conn_log(rounded, tmp_path / "conn.log")
+    assert "times go in steps of" in run("hunt", tmp_path / "conn.log").stderr
+    assert not run("hunt", log).stderr
+
+
+def test_public_ipv6_hosts_that_are_not_examined_are_named(run, tmp_path):
+    calls = beacon("2001:db8:7::5", HOUR, count=30, peer="2001:db8:ffff::1")
+    log = written(tmp_path / "conn.log", USUAL, calls)
+    assert "If 2001:db8:7::/64 is yours" in run("hunt", log).stderr
+    assert not run("hunt", log, "--home", "10.0.0.0/8,2001:db8:7::/64").stderr
+
+
+@pytest.mark.parametrize("separator", "\t,;")
+def test_name_logs_saved_as_tables_in_any_letter_case_give_the_same(log, tmp_path, separator):
+    records = {"DNS": answer("evil.example", ATTACKER, CLOUD), "DHCP": lease(MAC, CAMERA, name="a")}
+    for folder in ("zeek", "saved"):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "Conn.log").write_bytes(log.read_bytes())
+    for kind, record in records.items():
+        (tmp_path / "zeek" / f"{kind.lower()}.log").write_bytes(as_tsv([record]))
+        table = pl.DataFrame([record]).with_columns(pl.col(pl.List(pl.String)).list.join(","))
+        text = table.rename(str.upper).write_csv(separator=separator, line_terminator="\r\n")
+        (tmp_path / "saved" / f"{kind}.csv").write_text(f"Export\r\n\r\n{text}")
+    clean = found(tmp_path / "zeek" / "Conn.log")
+    assert "evil.example" in str(clean) and MAC in str(clean)
+    assert found(tmp_path / "saved" / "Conn.log") == found(tmp_path / "saved") == clean

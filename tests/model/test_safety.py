@@ -119,7 +119,7 @@ def test_an_incident_in_a_log_is_left_out_and_told(command, tmp_path):
     )
     write_zeek(pl.concat([log, scan]).sort(pl.col("ts").cast(float)), tmp_path / "conn.log")
     told = command("train", tmp_path / "conn.log", "--benign-only", "-o", tmp_path / "m.qae")
-    assert "were left out, as they belong to incidents" in told
+    assert "flows in incidents" in told
     probes = qaeguard.read(tmp_path / "conn.log").features.filter(dest_port=23)
     assert Model.load(tmp_path / "m.qae").assess(probes).detected.mean() > 0.9
 

@@ -252,6 +252,12 @@ def test_a_wrong_home_network_is_refused_before_any_flow_is_used_up(site):
     assert site.once(**PLAIN, home=["147.32.0.0/16"]).tally.read > 360
 
 
+def test_a_log_with_its_newest_flows_first_is_named(site, said):
+    site.add(site.zeek.header + b"".join(traffic(0, 3, INFECTION).splitlines(True)[::-1]))
+    site.once(**PLAIN)
+    assert "not in the order of time" in said.text
+
+
 def test_the_journal_gives_way_to_snapshots_while_the_state_is_read(site, plain, monkeypatch):
     monkeypatch.setattr(history, "MIN_JOURNAL", 1)
     monkeypatch.setattr(history, "_MIN_ENTRY", 1 << 30)

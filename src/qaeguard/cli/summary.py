@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from qaeguard.hosts.units import count_text
 from qaeguard.text import percent
 
 if TYPE_CHECKING:
@@ -51,8 +52,8 @@ def suspect_summary(flows: int) -> Lines:
     if flows:
         yield (
             "Hidden attacks",
-            f"{flows:,} flows were left out, as they belong to incidents, which qaeguard hunt "
-            "shows, or to one-off bursts. If the log is known to be clean, use --no-trim",
+            f"Left out {count_text(flows, 'flow')} in incidents, which qaeguard hunt shows, or in "
+            "one-off bursts. If the log is known to be clean, use --no-trim",
         )
 
 

@@ -7,6 +7,7 @@ import polars as pl
 
 from qaeguard.hosts.hunter import Hunter
 from qaeguard.hosts.membership import in_incidents
+from qaeguard.hosts.repeats import Repeats
 from qaeguard.jobs.ordering import in_log_order
 
 # The most of a log that one conversation, and one host, may weigh in the fit of what is usual.
@@ -18,7 +19,7 @@ _BURST, _LONG_STAY = 1800.0, 7200.0  # Seconds.
 def hunted(packed: Iterable[np.ndarray]) -> Hunter | None:
     """Return a hunter that has observed all the packed flows, if there were any."""
     hunter = None
-    for rows in in_log_order(packed):
+    for rows in in_log_order(map(Repeats().without, packed)):
         hunter = hunter or Hunter()
         hunter.observe(rows)
     return hunter

@@ -13,14 +13,16 @@ import polars as pl
 from qaeguard.choices import Choices
 from qaeguard.errors import InputError
 from qaeguard.flows import Flows
+from qaeguard.flows.io.sources import expand
 from qaeguard.hosts.config import Config
 from qaeguard.hosts.findings import Findings
-from qaeguard.hosts.home import Home, likely_home
+from qaeguard.hosts.home import Home
 from qaeguard.hosts.hunter import Hunter
 from qaeguard.hosts.packing import FLOW, FOREIGN, pack
+from qaeguard.jobs.doubts import Doubts, home_advice
 from qaeguard.jobs.inputs import Inputs
 from qaeguard.jobs.naming import read_names
-from qaeguard.jobs.ordering import in_log_order
+from qaeguard.jobs.ordering import each_once, in_log_order
 from qaeguard.model.model import Model
 
 log = logging.getLogger("qaeguard")
@@ -44,7 +46,7 @@ def _read(
 ) -> Iterator[np.ndarray]:
     work, features = partial(packed, home=home), model is not None
     parts = inputs.map(work, model, labelled=False, features=features, cluster=cluster)
-    yield from in_log_order(parts)
+    yield from in_log_order(each_once(parts))
     inputs.check_mostly_sound()
 
 
@@ -59,7 +61,6 @@ def _take_names(hunter: Hunter, home: Home, *several: Inputs) -> None:
     named = read_names(hunter, [path for inputs in several for path in inputs.every_path], home)
     for inputs in several:
         inputs.used_otherwise = named
-        inputs.paths = [p for p in inputs.paths if os.path.normpath(p) not in named] or inputs.paths
 
 
 def _learn_flows(hunter: Hunter, baseline: Inputs, home: Home, cluster: str | None = None) -> None:
@@ -69,10 +70,23 @@ def _learn_flows(hunter: Hunter, baseline: Inputs, home: Home, cluster: str | No
         raise InputError(f"the baseline {baseline.names} holds no flows")
 
 
-def home_advice(home: Home, foreign: np.ndarray) -> str:
-    """Suggest a subnet, from packed flows with no home address at either end."""
-    subnet = likely_home(np.concatenate([foreign["host"], foreign["host"], foreign["peer"]]))
-    return f"the home network is {home}; if it should be {subnet}, add --home {subnet}"
+def _is_outside(files: frozenset[str], flows: Flows) -> np.ndarray:
+    """Mark the flows (rows,) that come from none of some files, given by their real paths."""
+    names = flows.identity["file"]
+    others = [name for name in names.unique() if os.path.realpath(name) not in files]
+    return names.is_in(others).to_numpy()
+
+
+def _earlier(baseline: Inputs, inputs: Inputs) -> bool:
+    """Keep the examined files out of the baseline, and tell whether any file is left in it."""
+    examined, named = (
+        frozenset(os.path.realpath(file) for file, _ in expand(paths)) if paths else frozenset()
+        for paths in (inputs.every_path, baseline.every_path)
+    )
+    if named & examined:
+        baseline.keep = partial(_is_outside, examined)
+        log.warning("The files that are examined are left out of the baseline.")
+    return bool(named - examined)
 
 
 def hunt_files(
@@ -94,11 +108,12 @@ def hunt_files(
     hunter = hunter or Hunter(config.rules)
     # All names come first, since the log's leases can join the baseline's IPv6 addresses.
     _take_names(hunter, home, baseline, inputs)
-    if baseline.every_path:
+    if _earlier(baseline, inputs):
         _learn_flows(hunter, baseline, home, cluster)
-    foreign = np.empty(0, FLOW)
+    foreign, doubts = np.empty(0, FLOW), Doubts()
     for flows in _read(inputs, home, model, cluster):
         hunter.observe(flows)
+        doubts.check(flows)
         if len(foreign) < _SAMPLE:
             rows = np.flatnonzero(flows["scope"] == FOREIGN)[:_SAMPLE]
             foreign = np.concatenate([foreign, flows.take(rows)])

@@ -55,7 +55,7 @@ class Inputs:
         keep: chooses the flows that the job sees, by a mask.
         progress: told of the bytes done.
         choices: what the user said about reading, and then what reading added to it.
-        used_otherwise: files that the job reads for another purpose, so skipping them is no news.
+        used_otherwise: files that the job reads for another purpose, and not as flows.
         tally: the rows of the latest pass.
     """
 
@@ -84,7 +84,8 @@ class Inputs:
             raise InputError("no input; name at least one file of flows")
         options = ReadOptions() if model is None else options_for(model)
         options = replace(options, choices=self.choices, **how)
-        for chunk in scan(self.paths, options, {0: self.benign_paths, 1: self.attack_paths}):
+        labelled = {0: self.benign_paths, 1: self.attack_paths}
+        for chunk in scan(self.paths, options, labelled, without=self.used_otherwise):
             self.choices = chunk.options.choices
             yield chunk
 
@@ -121,14 +122,12 @@ class Inputs:
 
             results = on_cluster(task, model, chunks, cluster)
         self.tally, done, total = Tally(), 0, total_size(self.every_path) or 0
-        expected = tuple(f"Skipped: {name} " for name in self.used_otherwise)
         for result, tally, size in results:
             before, self.tally = self.tally, self.tally + tally
             for damage in self.tally.damage[len(before.damage) :]:
                 log.warning("%s", damage)
             for note in self.tally.notes[len(before.notes) :]:
-                if not note.startswith(expected):
-                    log.warning("%s", note)
+                log.warning("%s", note)
             done += size
             self.progress("Reading", done, total)
             yield result

@@ -1,5 +1,6 @@
 """Finds the logs that name hosts and peers, beside or among the flows, and reads them."""
 
+import csv
 import logging
 import os
 import re
@@ -18,7 +19,7 @@ log = logging.getLogger("qaeguard")
 
 NAME_LOGS = ("dns", "ssl", "dhcp")
 _LOG_NAME = re.compile(rf"(.*[._-]|)(conn|{'|'.join(NAME_LOGS)})([._-].*|)")
-_DATES_AND_ENDINGS = re.compile(r"log|json|gz|zst|[\W\d_]")
+_DATES_AND_ENDINGS = re.compile(r"log|json|[ct]sv|gz|zst|[\W\d_]")
 _LONGEST_LINE = 1 << 20
 # What the first block of a file holds if it is one of those logs, in TSV or in JSON.
 _NAMING = (
@@ -29,6 +30,8 @@ _NAMING = (
     b'"server_name"',
     b'"msg_types"',
 )
+# The header of one that zeek-cut or a spreadsheet saved as a table, and its separator.
+_TABLE_HEADER = re.compile(rb'^(?:\xef\xbb\xbf)?"?ts"?([\t,;|])', re.MULTILINE | re.IGNORECASE)
 _MIXING = (b'"event_type"', b'"_path"')  # Any kind of record may follow.
 _FLOWS = (b"conn_state", b'"event_type"')
 _LINKING = (b"orig_l2_addr",)
@@ -36,7 +39,7 @@ _LINKING = (b"orig_l2_addr",)
 
 def _kind_and_family(name: str) -> tuple[str, tuple[str, str]] | None:
     """Split a Zeek log's name into its kind, and what the logs of one sensor have in common."""
-    if not (found := _LOG_NAME.fullmatch(name)):
+    if not (found := _LOG_NAME.fullmatch(name.lower())):
         return None
     return found[2], (found[1], _DATES_AND_ENDINGS.sub("", found[3]))
 
@@ -76,6 +79,18 @@ def _whole_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
     yield rest
 
 
+def _as_zeek(pieces: Iterator[bytes]) -> Iterator[bytes]:
+    """Yield the whole lines of a log; those of a table, in Zeek's TSV."""
+    first = next(pieces)
+    if not (header := _TABLE_HEADER.search(first)):
+        yield from chain([first], pieces)
+        return
+    names, _, rest = first[header.end() :].partition(b"\n")
+    for piece in chain([b"#fields\tts" + header[1] + names.lower() + b"\n" + rest], pieces):
+        rows = csv.reader(piece.decode(errors="replace").split("\n"), delimiter=header[1].decode())
+        yield "".join("\t".join(row) + "\n" for row in rows if any(row)).encode()
+
+
 def _holds(block: bytes, markers: tuple[bytes, ...]) -> bool:
     return any(marker in block for marker in markers)
 
@@ -84,7 +99,7 @@ def _read(name: str, blocks: Iterable[bytes], hunter: Hunter, home: Home) -> Non
     from qaeguard.hosts.namelogs import last_header, read_sightings
 
     header, damaged = b"", 0
-    for lines in _whole_lines(blocks):
+    for lines in _as_zeek(_whole_lines(blocks)):
         sightings, rejected = read_sightings(header + lines, home)
         hunter.name(sightings)
         header, damaged = last_header(lines) or header, damaged + rejected
@@ -98,7 +113,8 @@ def _read_file(file: str, markers: tuple[bytes, ...], hunter: Hunter, home: Home
     with closing(open_sources(file, True)) as sources:
         for source in sources:
             head = next(source.blocks, b"")
-            if wanted := _holds(head, markers):
+            is_table = _kind(source.name) in NAME_LOGS and _TABLE_HEADER.search(head) is not None
+            if wanted := is_table or _holds(head, markers):
                 _read(source.name, chain([head], source.blocks), hunter, home)
             only_names &= wanted and not _holds(head, _FLOWS)
     return only_names
@@ -122,6 +138,8 @@ def read_names(hunter: Hunter, paths: Iterable[str | os.PathLike[str]], home: Ho
         try:
             if _read_file(file, markers, hunter, home) and _kind(file) in NAME_LOGS:
                 only_names.add(file)
+        except csv.Error as error:
+            log.warning("Some names are missing: %s: %s", file, error)
         except InputError as error:
             if file not in files:  # The reader of flows reports the others.
                 log.warning("Some names are missing: %s", error)

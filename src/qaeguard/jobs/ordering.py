@@ -1,9 +1,10 @@
-"""Puts a log that is far out of order into the order in which its flows ended.
+"""Puts a log into the order in which its flows ended, with each flow once.
 
 Sensors log a flow some minutes after its end at most, and the context copes with that. A log that
 was shuffled, sorted by host or joined from several is sorted here, on disk if it is large.
 """
 
+import logging
 import tempfile
 from collections.abc import Iterable, Iterator
 from itertools import chain, pairwise
@@ -11,12 +12,18 @@ from typing import IO
 
 import numpy as np
 
+from qaeguard.errors import InputError
 from qaeguard.hosts.clock import MINUTE
 from qaeguard.hosts.packing import FLOW, UNUSABLE
+from qaeguard.hosts.repeats import Repeats
+from qaeguard.hosts.units import count_text
+
+log = logging.getLogger("qaeguard")
 
 RUN = 400_000  # The flows that decide whether to sort, and that are sorted at a time.
 _LATE = 6 * MINUTE  # Zeek waits five minutes for an idle connection.
 _MOST_LATE = 0.05
+_MOST_MISSED = 0.02  # The share of the flows that may be counted twice.
 
 
 def _ends(flows: np.ndarray) -> np.ndarray:
@@ -83,3 +90,18 @@ def in_log_order(packed: Iterable[np.ndarray], run: int = RUN) -> Iterator[np.nd
             taken = _take(parts, run)
         size = max(run // len(bounds), 64)
         yield from _merged([_blocks(file, *span, size) for span in pairwise(bounds)])
+
+
+def each_once(packed: Iterable[np.ndarray], repeats: Repeats | None = None) -> Iterator[np.ndarray]:
+    """Yield packed flows without their repeats, and refuse a long stretch that comes again."""
+    repeats, count = repeats or Repeats(), 0
+    for part in packed:
+        flows, count = repeats.without(part), count + len(part)
+        if repeats.missed > _MOST_MISSED * count:
+            raise InputError(
+                "a long stretch of flows comes twice, as when a log lies beside its packed copy; "
+                "name each log once"
+            )
+        yield flows
+    if repeats.dropped:
+        log.warning("Left out %s of earlier flows.", count_text(repeats.dropped, "exact repeat"))

@@ -16,7 +16,8 @@ from qaeguard.hosts.hunter import Hunter
 from qaeguard.hosts.namelogs import sightings_in
 from qaeguard.hosts.packing import FLOW, FOREIGN, MULTICAST, pack
 from qaeguard.hosts.rules import Rules
-from qaeguard.jobs.hunting import home_advice
+from qaeguard.jobs.doubts import Doubts, home_advice
+from qaeguard.jobs.ordering import is_disordered
 from qaeguard.model.assessment import ATTACK, VERDICTS
 from qaeguard.model.model import Model
 from qaeguard.monitor.alarms import Batch, log_clock, not_accepted
@@ -57,6 +58,7 @@ class Detection:
         self._heard: list[bytes] = []
         self._next_naming = 0.0
         self._first_flows: np.ndarray | None = np.empty(0, FLOW)
+        self._doubts = Doubts()
         self._last_flow, self._silences = time.monotonic(), 0
 
     def obey(self, rules: Rules) -> list[Event]:
@@ -92,7 +94,8 @@ class Detection:
 
     def _hunt(self, batch: Batch, packed: np.ndarray) -> list[Event]:
         hunter, health = self.history.hunter, self._health
-        self._check_home(packed, fatal=not batch.model and self.history.baseline is None)
+        self._check_start(packed, fatal=not batch.model and self.history.baseline is None)
+        self._doubts.check(packed)
         self._last_flow, self._silences = time.monotonic(), 0
         # What the hunter counted in its baseline is forgotten at the first flow after it.
         accepted, refused = (0, 0) if hunter.learning else (hunter.accepted, hunter.ledger.refused)
@@ -103,8 +106,8 @@ class Detection:
             events += self.reports.past_the_limit(float(np.median(packed["time"])))
         return events
 
-    def _check_home(self, packed: np.ndarray, *, fatal: bool) -> None:
-        """Look at a run's first flows, and say so if the home network seems to be wrong.
+    def _check_start(self, packed: np.ndarray, *, fatal: bool) -> None:
+        """Look at a run's first flows, and say so if their order or the home network seems wrong.
 
         If `fatal`, and none is from a home host, the run ends before its position has moved.
         """
@@ -114,6 +117,11 @@ class Detection:
         if len(flows) < _HOME_SAMPLE:
             return
         self._first_flows, foreign = None, flows[flows["scope"] == FOREIGN]
+        if is_disordered([flows]):
+            log.warning(
+                "The flows are not in the order of time, which can raise false incidents. "
+                "qaeguard hunt sorts such a log, and watch does not."
+            )
         if 2 * len(foreign) > len(flows):
             advice = home_advice(self.home, foreign)
             if fatal and not (flows["scope"] <= MULTICAST).any():

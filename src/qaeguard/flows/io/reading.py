@@ -3,7 +3,7 @@
 import os
 import re
 import warnings
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Collection, Generator, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -71,6 +71,7 @@ def scan(
     labelled_paths: Mapping[int, Paths] | None = None,
     *,
     whole: bool = False,
+    without: Collection[str] = (),
 ) -> Iterator[Chunk]:
     """Cut the input into chunks of some megabytes, in order; there is always at least one.
 
@@ -82,9 +83,13 @@ def scan(
         options: How to read it.
         labelled_paths: Further input, by the label that all its rows get.
         whole: The caller will hold all the flows in memory.
+        without: Files to pass over, as `expand` names them, unless `paths` has no others.
     """
     groups = {label: more for label, more in (labelled_paths or {}).items() if more}
-    files: _Files = {options.file_label: expand(paths)} if paths or not groups else {}
+    files: _Files = {}
+    if paths or not groups:
+        listed = expand(paths)
+        files[options.file_label] = [pair for pair in listed if pair[0] not in without] or listed
     files |= {label: expand(more) for label, more in groups.items()}
     cut = partial(_cut, files)
     if options.expect is None and options.features:

@@ -333,7 +333,16 @@ class Scorer:
         self._tiles = _Tiles(spare + 1 + observables.novelty_size)
         # Checking so many types would take a fifth of a lone flow's time.
         empty = np.empty((0, 0), np.float32)
-        arguments = empty.astype(np.uint16), empty, 0.0, empty, 0, 0, *self._arrays, *self._tiles.arrays
+        arguments = (
+            empty.astype(np.uint16),
+            empty,
+            0.0,
+            empty,
+            0,
+            0,
+            *self._arrays,
+            *self._tiles.arrays,
+        )
         self._score = typed(_score, *arguments)
         self._has = bool(classifier), bool(novelty), bool(attacks)
 
