@@ -1,6 +1,7 @@
 """Whole commands, start-up included, beside LightGBM and polars.
 
-Run: python benchmarks/commands.py [targets] [features]. It needs Linux, and 8 GB of temporary disk.
+Run: python benchmarks/commands.py [targets] [features] [hosts]. It needs Linux, and 8 GB of
+temporary disk.
 """
 
 import gzip
@@ -147,11 +148,34 @@ def features(folder: Path) -> Iterator[tuple]:
     yield row("`score`, 78 columns", "wide.csv", "score", model, "-o", out)
 
 
+def hosts(folder: Path, flows: int) -> Iterator[tuple[str, float]]:
+    """Yield the seconds of each command that follows hosts, and of the kernel's diagnostics."""
+    log, state = write("log", flows, folder), folder / f"{flows}.db"
+    plain, context, out = folder / "plain.qae", folder / "context.qae", folder / "out.parquet"
+    commands = {
+        "`hunt`": ["hunt", log],
+        "`watch --once`": ["watch", log, "--once", "--state", state, "--alerts", folder / "eve"],
+        "`incidents` on its state": ["incidents", "--state", state],
+        "`train`": ["train", log, "-o", plain],
+        "`train --context`": ["train", log, "--context", "-o", context],
+        "`score`": ["score", plain, log, "-o", out],
+        "`score` with context": ["score", context, log, "-o", out],
+        "`inspect`, with diagnostics": ["inspect", plain, log],
+    }
+    for name, words in commands.items():
+        # A second watcher would find the log already read.
+        yield name, command(*words, repeats=1 if words[0] == "watch" else 2).seconds
+
+
 if __name__ == "__main__":
-    parts = sys.argv[1:] or ["targets", "features"]
+    parts = sys.argv[1:] or ["targets", "features", "hosts"]
     with tempfile.TemporaryDirectory() as scratch:
         if "targets" in parts:
             header = ["Command; peer", "qaeguard", "Peer (without its imports)", "Ratio"]
             table(header, targets(Path(scratch)))
         if "features" in parts:
             table(["Seconds for rows:", *(f"{size:,}" for size in SIZES)], features(Path(scratch)))
+        if "hosts" in parts:
+            small, large = (dict(hosts(Path(scratch), flows)) for flows in (1000, 1_000_000))
+            lines = ((name, f"{small[name]:.1f} s", f"{large[name]:.1f} s") for name in small)
+            table(["Command", "1,000 flows", "1 million flows"], lines)
