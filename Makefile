@@ -12,7 +12,7 @@ demo: $(VENV)/core
 	$(BIN)/qaeguard demo
 
 test: $(VENV)/test
-	$(BIN)/pytest -n auto $(TESTS)
+	$(BIN)/pytest -n auto --dist loadfile $(TESTS)
 
 lint: $(VENV)/test
 	$(BIN)/ruff check .
