@@ -332,3 +332,41 @@ def test_name_logs_saved_as_tables_in_any_letter_case_give_the_same(log, tmp_pat
     clean = found(tmp_path / "zeek" / "Conn.log")
     assert "evil.example" in str(clean) and MAC in str(clean)
     assert found(tmp_path / "saved" / "Conn.log") == found(tmp_path / "saved") == clean
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "srcip,srcport,dstip,dstport,proto,duration,sentbyte,rcvdbyte,sentpkt,rcvdpkt",
+        "Source address,Source Port,Destination address,Destination Port,IP Protocol,"
+        "Elapsed Time (sec),Bytes Sent,Bytes Received,Packets Sent,Packets Received",
+        "src,src_port,dest,dest_port,transport,duration,bytes_out,bytes_in,packets_out,packets_in",
+    ],
+)
+def test_a_firewalls_table_gives_the_connections_of_its_flows(run, header, tmp_path):
+    own = "src_ip src_port dest_ip dest_port proto duration src_bytes dest_bytes src_packets"
+    names = dict(zip([*own.split(), "dest_packets"], header.split(","), strict=True))
+    rows = connections(USUAL, beacon(CAMERA, HOUR))
+    moment = pl.from_epoch(pl.col("time").cast(pl.Int64))
+    stamps = moment.dt.strftime("%F").alias("date"), moment.dt.strftime("%T").alias("time")
+    table = rows.select(*stamps, *names).rename(names)
+    table.write_csv(path := tmp_path / "firewall.csv")
+    assert qaeguard.read(path).connections["time", *names].equals(rows["time", *names])
+    assert not run("hunt", path).stderr
+    table.drop(names["duration"]).write_csv(path)
+    assert "has no column for duration," in run("hunt", path).stderr
+
+
+def test_two_sensors_that_cover_the_same_time_are_named(run, log, tmp_path):
+    rows = connections(USUAL).drop("icmp_type", "icmp_code")
+    rows.write_csv(table := tmp_path / "flows.csv")
+    assert "zeek and table logs cover the same time" in run("hunt", log, table).stderr
+    rows.with_columns(pl.col("time") + 6 * HOUR).write_csv(table)
+    assert "same time" not in run("hunt", log, table).stderr
+
+
+def test_a_late_flow_does_not_shorten_a_beacon(tmp_path):
+    rows = connections(beacon(CAMERA, HOUR))
+    write_conn_log(pl.concat([rows[:450], rows[451:], rows[450]]), tmp_path / "conn.log")
+    (incident,) = found(tmp_path / "conn.log")["incidents"]
+    assert f"600 connections to {ATTACKER}:6667 in 20 min" in incident["evidence"]

@@ -206,8 +206,10 @@ def _slot_for(book: Book, case: Any, flow: Any, note: Any) -> int:
 def _take_lead(lead: Any, case: Any, flow: Any, note: Any, service: int, whole: bool) -> None:
     for place in range(len(lead.totals)):
         lead.totals[place] = case.totals[place]
+    same_peer = lead.peer[0] == flow.peer[0] and lead.peer[1] == flow.peer[1]
+    latest = lead.last_time if same_peer and lead.service == service else 0.0  # Flows come late.
     lead.peer[0], lead.peer[1], lead.service = flow.peer[0], flow.peer[1], service
-    lead.first_time, lead.last_time = case.first_time, flow.time
+    lead.first_time, lead.last_time = case.first_time, max(latest, flow.time)
     lead.gap_squares, lead.history = note.gap_squares, note.history
     lead.other_hosts, lead.in_baseline = note.other_hosts, note.in_baseline
     lead.whole = whole and case.totals[FLOWS] == note.totals[FLOWS]

@@ -1,6 +1,8 @@
 """Signs in a log that a hunt on it would mislead, for `hunt` and `watch` to tell."""
 
 import logging
+from collections.abc import Iterable, Iterator
+from itertools import combinations
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from qaeguard.hosts.units import duration_text
 log = logging.getLogger("qaeguard")
 
 _FEWEST_TIMES, _FEWEST_IPV6 = 100, 20  # The flows that it takes to tell.
+_LEAST_OVERLAP = 10 * MINUTE
 _GLOBAL_IPV6 = 0b001  # The first bits of a public address.
 
 
@@ -23,6 +26,28 @@ def home_advice(home: Home, foreign: np.ndarray) -> str:
     """Suggest a subnet, from packed flows with no home address at either end."""
     subnet = _subnet(foreign)
     return f"the home network is {home}; if it should be {subnet}, add --home {subnet}"
+
+
+def doubting_sensors(parts: Iterable[tuple[str, np.ndarray]]) -> Iterator[np.ndarray]:
+    """Yield the packed flows of each sensor's parts, and then warn if two sensors overlap in time.
+
+    Their records of one flow differ a little, so they cannot be left out as repeats.
+    """
+    spans: dict[str, tuple[float, float]] = {}
+    for sensor, flows in parts:
+        if len(times := flows["time"][flows["scope"] != UNUSABLE]):
+            first, last = spans.get(sensor, (np.inf, -np.inf))
+            spans[sensor] = min(first, times.min()), max(last, times.max())
+        yield flows
+    for one, other in combinations(spans, 2):
+        starts, ends = zip(spans[one], spans[other], strict=True)
+        if min(ends) - max(starts) > _LEAST_OVERLAP:
+            log.warning(
+                "The %s and %s logs cover the same time. If both saw the same traffic, it is "
+                "counted twice, which can hide a beacon; then hunt in each alone.",
+                one,
+                other,
+            )
 
 
 class Doubts:

@@ -19,7 +19,7 @@ from qaeguard.hosts.findings import Findings
 from qaeguard.hosts.home import Home
 from qaeguard.hosts.hunter import Hunter
 from qaeguard.hosts.packing import FLOW, FOREIGN, pack
-from qaeguard.jobs.doubts import Doubts, home_advice
+from qaeguard.jobs.doubts import Doubts, doubting_sensors, home_advice
 from qaeguard.jobs.inputs import Inputs
 from qaeguard.jobs.naming import read_names
 from qaeguard.jobs.ordering import each_once, in_log_order
@@ -41,12 +41,16 @@ def packed(model: Model | None, flows: Flows, home: Home) -> np.ndarray:
     return pack(flows.connections, home, verdicts)
 
 
+def _sensed(model: Model | None, flows: Flows, home: Home) -> tuple[str, np.ndarray]:
+    return flows.sensor, packed(model, flows, home)
+
+
 def _read(
     inputs: Inputs, home: Home, model: Model | None = None, cluster: str | None = None
 ) -> Iterator[np.ndarray]:
-    work, features = partial(packed, home=home), model is not None
+    work, features = partial(_sensed, home=home), model is not None
     parts = inputs.map(work, model, labelled=False, features=features, cluster=cluster)
-    yield from in_log_order(each_once(parts))
+    yield from in_log_order(each_once(doubting_sensors(parts)))
     inputs.check_mostly_sound()
 
 

@@ -101,5 +101,7 @@ def cautions(found: Summary) -> Iterator[str]:
     if not (found["benign"] and found["attacks"]):
         lacking = "attacks" if found["benign"] else "benign flows"
         yield f"There are no {lacking} here, so the figures that need both classes are undefined."
+    if not found["benign"]:
+        yield "If one of these labels means benign, name it with --benign."
     if found["budget"] and found["budget"]["exceeded"]:
         yield "False alarms exceed the budget: run calibrate on benign traffic from this source."

@@ -28,6 +28,12 @@ from qaeguard.flows.schema.mapping import FIELD_CHOICES, ColumnMapping
 from qaeguard.flows.schema.times import DAY_AND_MONTH, TIME_OF_DAY, to_time
 
 _NEEDED = {"time": "times", "src_ip": "source addresses", "dest_ip": "destination addresses"}
+# What hosts are judged by, under a name that is known, and the fields that can give it.
+_MEASURES = {
+    "duration": ("duration", "duration_ms"),
+    "bytes_sent": ("src_bytes", "src_packets"),
+    "bytes_received": ("dest_bytes", "dest_packets"),
+}
 # Fewer rows than this, all with unreadable times, may only be damaged.
 _ENOUGH_ROWS = 20
 
@@ -108,7 +114,20 @@ class Conversion:
                 self._layout.connections
             )
             return connections, f"{self._file} has no {what}{advice}"
+        if self._layout.is_table and not self._options.features:
+            self.notes += self._unmeasured()
         return connections, self._timeless
+
+    def _unmeasured(self) -> list[str]:
+        """Say what a table lacks by which hosts are judged, since it may have another name."""
+        fields = self._mapping.fields.keys()
+        absent = [name for name, sources in _MEASURES.items() if fields.isdisjoint(sources)]
+        if not absent:
+            return []
+        return [
+            f"{self._file} has no column for {' or '.join(absent)}, so incidents may be missed or "
+            "invented; if it holds that under another name, rename the column"
+        ]
 
     def reject_empty(self, frame: pl.DataFrame) -> None:
         """Find fault with the rows in which the frame has no value at all."""
@@ -220,6 +239,7 @@ class Conversion:
             )
             self.notes.append(self._timeless)
             return pl.repeat(None, len(cells), dtype=pl.Float64, eager=True)
+        cells = self._with_dates(cells, column)
         times = to_time(cells, header.commas, self._date_order)
         if column != self._mapping.fields.get("time") or times.null_count() == cells.null_count():
             return times
@@ -241,6 +261,14 @@ class Conversion:
         self._timeless = f"{self._file} {problem}"
         self.notes.append(self._timeless)
         return times
+
+    def _with_dates(self, cells: pl.Series, column: int) -> pl.Series:
+        """Put a table's column of dates before its times of day."""
+        fields = self._mapping.fields
+        if "date" not in fields or column != fields["time"] or cells.dtype != pl.String:
+            return cells
+        dated = self._column(fields["date"], TEXT) + " " + cells.str.strip_chars()
+        return dated.zip_with(cells.str.contains(TIME_OF_DAY).fill_null(False), cells)
 
     @cached_property
     def _date_order(self) -> str:

@@ -17,7 +17,7 @@ ENDPOINTS = ("time", "src_ip", "src_port", "dest_ip", "dest_port", "proto")
 ETHERNET_HEADER = 14
 _FIELD_KINDS = {
     **dict.fromkeys(("time", "end", "received"), TIME),
-    **dict.fromkeys(("src_ip", "dest_ip", "src_ip6", "dest_ip6"), TEXT),
+    **dict.fromkeys(("src_ip", "dest_ip", "src_ip6", "dest_ip6", "date"), TEXT),
     **dict.fromkeys(("src_port", "dest_port"), PORT),
     "proto": PROTOCOL,
     "tcp_flags": FLAGS,

@@ -258,6 +258,8 @@ class _Mapper:
                 fields[name] = column
             elif getattr(self.options.choices, choice) and (layout.is_table or name not in fields):
                 raise self._refusal("column", given)
+        if layout.is_table and "date" in self.keys and "time" in fields:
+            fields["date"] = self.keys["date"]  # It completes times of day.
         return fields
 
     def _usual(self, name: str) -> int | None:

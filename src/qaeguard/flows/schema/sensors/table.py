@@ -16,11 +16,18 @@ def _port(end: str, letter: str) -> str:
     return rf"(id_|tcp_|l4_)?{end}_?(port|pt|p)|{letter}_?port|port_{end}"
 
 
-def _count(unit: str, end: str, letter: str, verb: str) -> str:
-    return rf"({end}|{letter}|{verb})_?{unit}|{unit}_({end}|{verb})"
+def _sent(unit: str) -> str:
+    """`bytes_out` is Splunk's word for what the source sent. In NetFlow, `out_bytes` is not."""
+    side = f"({_SOURCE}|sent|fwd|tx)"
+    return rf"({side}|s)_?{unit}|{unit}_?({side}|out)"
 
 
-_PACKETS, _SENT, _RECEIVED = "(packets|pkts)", "(sent|fwd|tx)", "(received|recv|rcvd|bwd|rx)"
+def _received(unit: str) -> str:
+    side = f"({_DESTINATION}|received|recv|rcvd|bwd|rx)"
+    return rf"({side}|d)_?{unit}|{unit}_?({side}|in)"
+
+
+_PACKETS, _BYTES = "(packets?|pkts?)", "bytes?"
 # For each field, patterns for the keys of the columns that may hold it, the best first. They also
 # find the columns that a user has renamed in a sensor's file.
 FIELD_NAMES = {
@@ -33,12 +40,12 @@ FIELD_NAMES = {
     "src_port": (_port(_SOURCE, "s"),),
     "dest_port": (_port(_DESTINATION, "d"), "port"),
     "proto": ("proto|ip_proto(col)?|(network_)?transport|l4_proto", "protocol(_(type|name))?"),
-    "duration": ("dur|duration(_(s|sec|secs|seconds))?",),
+    "duration": ("dur|((session_|conn_)?duration|elapsed(_time)?)(_(s|sec|secs|seconds))?",),
     "duration_ms": ("duration_ms",),
-    "src_packets": (_count(_PACKETS, _SOURCE, "s", _SENT),),
-    "dest_packets": (_count(_PACKETS, _DESTINATION, "d", _RECEIVED),),
-    "src_bytes": (f"{_SOURCE}_ip_bytes", _count("bytes", _SOURCE, "s", _SENT)),
-    "dest_bytes": (f"{_DESTINATION}_ip_bytes", _count("bytes", _DESTINATION, "d", _RECEIVED)),
+    "src_packets": (_sent(_PACKETS),),
+    "dest_packets": (_received(_PACKETS),),
+    "src_bytes": (f"{_SOURCE}_ip_bytes", _sent(_BYTES)),
+    "dest_bytes": (f"{_DESTINATION}_ip_bytes", _received(_BYTES)),
 }
 
 
