@@ -192,8 +192,9 @@ def solve_lazily(
         violators = ~active & (slack > TOLERANCE / 2)
         if not violators.any():
             return dual._replace(coefficients=beta), observable
-        # Where few candidates became support vectors, few of the violators will.
-        expected = min(int(violators.sum()), int(np.count_nonzero(beta)))
+        # Where few candidates became support vectors, few of the violators will. Nor will most of
+        # those that are only just inside the margin.
+        expected = min(int(slack[violators].clip(max=1).sum()), int(np.count_nonzero(beta)))
         active[_largest(slack, ~active & (slack > -_NEAR), int(active.sum()))] = True
 
 
