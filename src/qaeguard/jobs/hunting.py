@@ -31,24 +31,20 @@ type Path = str | os.PathLike[str]
 _SAMPLE = 20_000  # The flows outside the home network from which a subnet is suggested.
 
 
-def packed(model: Model | None, flows: Flows, home: Home) -> np.ndarray:
-    """Return flows as the hunter takes them, with a flow model's verdicts if there is one."""
+def _packed(model: Model | None, flows: Flows, home: Home) -> tuple[str, np.ndarray]:
+    """Return the sensor, and its flows as the hunter takes them, with a flow model's verdicts."""
     if not len(flows):
-        return np.empty(0, FLOW)
+        return flows.sensor, np.empty(0, FLOW)
     if flows.lacking or flows.connections is None:
         raise InputError(f"hosts cannot be followed: {flows.lacking}")
     verdicts = model.assess(flows.features, families=False).verdict if model else None
-    return pack(flows.connections, home, verdicts)
-
-
-def _sensed(model: Model | None, flows: Flows, home: Home) -> tuple[str, np.ndarray]:
-    return flows.sensor, packed(model, flows, home)
+    return flows.sensor, pack(flows.connections, home, verdicts)
 
 
 def _read(
     inputs: Inputs, home: Home, model: Model | None = None, cluster: str | None = None
 ) -> Iterator[np.ndarray]:
-    work, features = partial(_sensed, home=home), model is not None
+    work, features = partial(_packed, home=home), model is not None
     parts = inputs.map(work, model, labelled=False, features=features, cluster=cluster)
     yield from in_log_order(each_once(doubting_sensors(parts)))
     inputs.check_mostly_sound()

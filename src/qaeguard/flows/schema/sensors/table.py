@@ -16,17 +16,13 @@ def _port(end: str, letter: str) -> str:
     return rf"(id_|tcp_|l4_)?{end}_?(port|pt|p)|{letter}_?port|port_{end}"
 
 
-def _sent(unit: str) -> str:
-    """`bytes_out` is Splunk's word for what the source sent. In NetFlow, `out_bytes` is not."""
-    side = f"({_SOURCE}|sent|fwd|tx)"
-    return rf"({side}|s)_?{unit}|{unit}_?({side}|out)"
+def _count(unit: str, side: str, letter: str, way: str) -> str:
+    """`way` must follow the unit: `bytes_out` means sent, but NetFlow's `out_bytes` does not."""
+    return rf"({side}|{letter})_?{unit}|{unit}_?({side}|{way})"
 
 
-def _received(unit: str) -> str:
-    side = f"({_DESTINATION}|received|recv|rcvd|bwd|rx)"
-    return rf"({side}|d)_?{unit}|{unit}_?({side}|in)"
-
-
+_SENT = f"({_SOURCE}|sent|fwd|tx)", "s", "out"
+_RECEIVED = f"({_DESTINATION}|received|recv|rcvd|bwd|rx)", "d", "in"
 _PACKETS, _BYTES = "(packets?|pkts?)", "bytes?"
 # For each field, patterns for the keys of the columns that may hold it, the best first. They also
 # find the columns that a user has renamed in a sensor's file.
@@ -42,10 +38,10 @@ FIELD_NAMES = {
     "proto": ("proto|ip_proto(col)?|(network_)?transport|l4_proto", "protocol(_(type|name))?"),
     "duration": ("dur|((session_|conn_)?duration|elapsed(_time)?)(_(s|sec|secs|seconds))?",),
     "duration_ms": ("duration_ms",),
-    "src_packets": (_sent(_PACKETS),),
-    "dest_packets": (_received(_PACKETS),),
-    "src_bytes": (f"{_SOURCE}_ip_bytes", _sent(_BYTES)),
-    "dest_bytes": (f"{_DESTINATION}_ip_bytes", _received(_BYTES)),
+    "src_packets": (_count(_PACKETS, *_SENT),),
+    "dest_packets": (_count(_PACKETS, *_RECEIVED),),
+    "src_bytes": (f"{_SOURCE}_ip_bytes", _count(_BYTES, *_SENT)),
+    "dest_bytes": (f"{_DESTINATION}_ip_bytes", _count(_BYTES, *_RECEIVED)),
 }
 
 
